@@ -1,0 +1,11 @@
+/* Broadcasting and strides for every element-wise kernel, the comparisons included. */
+#ifndef OPSDK_RUNTIME_LOOP_H
+#define OPSDK_RUNTIME_LOOP_H
+
+#include <opsdk/kernel.h>
+
+/* See opsdk_call.for_each. */
+int32_t opsdk_for_each(opsdk_call *call, opsdk_loop loop, void *context, uint64_t scalars,
+                       int64_t grain);
+
+#endif
