@@ -1,0 +1,10 @@
+/* The loops for any machine: SSE2 on x86-64, NEON on aarch64, and what the compiler can elsewhere.
+ */
+#define TARGET
+#define VECTOR_BYTES 16
+
+#include "kernels/loops/add.h"
+#include "kernels/loops/compare.h"
+#include "kernels/loops/shuffle.h"
+
+const isa opsdk_baseline = {"baseline", &compare_table, &add_table, SHUFFLE_LOOP};

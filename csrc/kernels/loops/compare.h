@@ -1,0 +1,201 @@
+/* Defines compare_table. Each step compares as many elements as a vector has bytes: the masks, of
+ * all ones or all zeros a lane, are packed down until each is one byte. */
+#include "kernels/loops/vector.h"
+
+/* Halves the width of each mask in `low` and `high`. AVX2 does so within each half of the vector,
+ * which leaves the lanes out of order. */
+INLINE vector pack(vector low, vector high) {
+#if VECTOR_BYTES == 32
+  return (vector)_mm256_packs_epi16((__m256i)low, (__m256i)high);
+#elif defined(__SSE2__)
+  return (vector)_mm_packs_epi16((__m128i)low, (__m128i)high);
+#elif defined(__aarch64__)
+  return (vector)vuzp1q_u8((uint8x16_t)low, (uint8x16_t)high);
+#else
+  u8s packed;
+  for (int i = 0; i < VECTOR_BYTES / 2; ++i) {
+    packed[i] = ((u8s)low)[2 * i];
+    packed[i + VECTOR_BYTES / 2] = ((u8s)high)[2 * i];
+  }
+  return (vector)packed;
+#endif
+}
+
+/* Packs two vectors in order. */
+INLINE vector pack2(vector a, vector b) {
+#if VECTOR_BYTES == 32
+  return (vector)_mm256_permute4x64_epi64((__m256i)pack(a, b), 0xd8);
+#else
+  return pack(a, b);
+#endif
+}
+
+/* Packs four vectors in order, to a quarter of their width. */
+INLINE vector pack4(vector a, vector b, vector c, vector d) {
+  vector packed = pack(pack(a, b), pack(c, d));
+#if VECTOR_BYTES == 32
+  return (vector)_mm256_permutevar8x32_epi32((__m256i)packed,
+                                             _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#else
+  return packed;
+#endif
+}
+
+#define RELATE(lanes, x, y)                           \
+  (how == EQUAL  ? (vector)((lanes)(x) == (lanes)(y)) \
+   : how == LESS ? (vector)((lanes)(x) < (lanes)(y))  \
+                 : (vector)((lanes)(x) <= (lanes)(y)))
+
+/* Half types need no conversion. As integers their magnitudes are in order, with NaNs above
+ * infinity, and negating those with a sign bit makes the two zeros equal. */
+INLINE vector relate_halves(relation how, i16s x, i16s y, int16_t infinity) {
+  i16s x_size = x & 0x7fff, y_size = y & 0x7fff, x_sign = x >> 15, y_sign = y >> 15;
+  vector unordered = (vector)((x_size > infinity) | (y_size > infinity));
+  return RELATE(i16s, (x_size ^ x_sign) - x_sign, (y_size ^ y_sign) - y_sign) & ~unordered;
+}
+
+/* Complex numbers give a mask for each part. */
+INLINE vector relate(element type, relation how, vector x, vector y) {
+  // clang-format off
+  switch (type) {
+    case BOOL:       return RELATE(i8s, (i8s)x == 0, (i8s)y == 0); /* -1 for false, 0 for true */
+    case INT8:       return RELATE(i8s, x, y);
+    case INT16:      return RELATE(i16s, x, y);
+    case INT32:      return RELATE(i32s, x, y);
+    case INT64:      return RELATE(i64s, x, y);
+    case UINT8:      return RELATE(u8s, x, y);
+    case UINT16:     return RELATE(u16s, x, y);
+    case UINT32:     return RELATE(u32s, x, y);
+    case UINT64:     return RELATE(u64s, x, y);
+    case FLOAT16:    return relate_halves(how, (i16s)x, (i16s)y, 0x7c00);
+    case BFLOAT16:   return relate_halves(how, (i16s)x, (i16s)y, 0x7f80);
+    case FLOAT32:
+    case COMPLEX64:  return RELATE(f32s, x, y);
+    default:         return RELATE(f64s, x, y);
+  }
+  // clang-format on
+}
+
+/* One side of a comparison: elements in memory, or one that fills a vector. */
+typedef struct {
+  bool is_scalar;
+  const char *data;
+  vector repeated;
+} side;
+
+INLINE side side_of(const char *data, int size, bool is_scalar) {
+  side made = {is_scalar, data, {0}};
+  if (is_scalar) {
+    char bytes[VECTOR_BYTES];
+    for (int at = 0; at < VECTOR_BYTES; at += size) memcpy(bytes + at, data, size);
+    made.repeated = load(bytes);
+  }
+  return made;
+}
+
+INLINE vector fetch(const side *from, int64_t offset) {
+  return from->is_scalar ? from->repeated : load(from->data + offset);
+}
+
+/* The masks, a byte each, of the VECTOR_BYTES elements from `first` on. */
+INLINE vector compare_step(element type, int size, relation how, const side *x, const side *y,
+                           int64_t first) {
+  vector masks[16];
+#pragma GCC unroll 16
+  for (int i = 0; i < size; ++i) {
+    int64_t offset = first * size + i * VECTOR_BYTES;
+    masks[i] = relate(type, how, fetch(x, offset), fetch(y, offset));
+  }
+  int count = size;
+  if (count >= 4) {
+    count /= 4;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) {
+      masks[i] = pack4(masks[4 * i], masks[4 * i + 1], masks[4 * i + 2], masks[4 * i + 3]);
+      /* An element's two parts are now adjacent, and both must be equal. */
+      if (type == COMPLEX64) masks[i] = (vector)((i16s)masks[i] == -1);
+      if (type == COMPLEX128) masks[i] = (vector)((i32s)masks[i] == -1);
+    }
+  }
+  if (count == 4) return pack4(masks[0], masks[1], masks[2], masks[3]);
+  return count == 2 ? pack2(masks[0], masks[1]) : masks[0];
+}
+
+/* The last step overlaps the one before it. */
+INLINE void compare_run(element type, int size, relation how, side x, side y, char *out,
+                        int64_t count, uint8_t negate) {
+  int64_t last = count - VECTOR_BYTES;
+  /* Only an input of single bytes can be the output, so only then must that step be read first. */
+  if (size == 1) {
+    u8s ending = (u8s)compare_step(type, size, how, &x, &y, last);
+    for (int64_t i = 0; i < last; i += VECTOR_BYTES) {
+      store(out + i, (vector)(((u8s)compare_step(type, size, how, &x, &y, i) & 1) ^ negate));
+    }
+    store(out + last, (vector)((ending & 1) ^ negate));
+    return;
+  }
+  for (int64_t i = 0;; i = last) {
+    for (; i <= last; i += VECTOR_BYTES) {
+      store(out + i, (vector)(((u8s)compare_step(type, size, how, &x, &y, i) & 1) ^ negate));
+    }
+    if (i == count) return;
+  }
+}
+
+/* Pads a run that is shorter than one step. */
+TARGET __attribute__((noinline)) static void compare_padded(opsdk_loop loop, int size,
+                                                            void *context, void *const *data,
+                                                            int64_t count, uint64_t scalars) {
+  vector inputs[2][16], out;
+  for (int k = 0; k < 2; ++k) {
+    memset(inputs[k], 0, size * VECTOR_BYTES);
+    memcpy(inputs[k], data[k], scalars >> k & 1 ? size : count * size);
+  }
+  loop(context, (void *[]){inputs[0], inputs[1], &out}, VECTOR_BYTES, scalars);
+  memcpy(data[2], &out, count);
+}
+
+/* Both sides are scalars, as when both are broadcast views. */
+TARGET __attribute__((noinline)) static void compare_once(opsdk_loop loop, int size, void *context,
+                                                          void *const *data, int64_t count) {
+  compare_padded(loop, size, context, data, 1, 0);
+  memset(data[2], *(char *)data[2], count);
+}
+
+INLINE void compare(opsdk_loop self, element type, int size, relation how, void *context,
+                    void *const *data, int64_t count, uint64_t scalars) {
+  const comparison *asked = context;
+  /* Equality is symmetric, so one loop serves for a scalar on either side. */
+  int left = how == EQUAL ? scalars == 1 : asked->swap, right = !left;
+  const char *x = data[left], *y = data[right];
+  if (scalars == 3) {
+    compare_once(self, size, context, data, count);
+  } else if (count < VECTOR_BYTES) {
+    compare_padded(self, size, context, data, count, scalars);
+  } else if (scalars == 0) {
+    compare_run(type, size, how, side_of(x, size, false), side_of(y, size, false), data[2], count,
+                asked->negate);
+  } else if (how == EQUAL || scalars >> right & 1) {
+    compare_run(type, size, how, side_of(x, size, false), side_of(y, size, true), data[2], count,
+                asked->negate);
+  } else {
+    compare_run(type, size, how, side_of(x, size, true), side_of(y, size, false), data[2], count,
+                asked->negate);
+  }
+}
+
+#define DEFINE_LOOP(type, size, how)                                               \
+  TARGET static void type##_##how(void *context, void *const *data, int64_t count, \
+                                  uint64_t scalars) {                              \
+    compare(type##_##how, type, size, how, context, data, count, scalars);         \
+  }
+#define X(type, code, size) \
+  DEFINE_LOOP(type, size, EQUAL) DEFINE_LOOP(type, size, LESS) DEFINE_LOOP(type, size, LESS_EQUAL)
+FOR_EACH_ELEMENT(X)
+#undef X
+
+#define IF_ORDERED(code, loop) code == OPSDK_COMPLEX ? NULL : loop
+#define X(type, code, size) \
+  [type] = {type##_EQUAL, IF_ORDERED(code, type##_LESS), IF_ORDERED(code, type##_LESS_EQUAL)},
+static const compare_loops compare_table = {FOR_EACH_ELEMENT(X)};
+#undef X
