@@ -10,7 +10,7 @@ enum {
   LONE_PIECE_BYTES = 2 << 10, /* for one that appears once: building then overlaps with writing */
   GRAIN_BYTES = 128 << 10,
   SHUFFLE_BYTES = 512, /* the most that one window of the source may be shuffled into */
-  MOVE = 16,           /* short copies go in moves of this many bytes, and overshoot */
+  MOVE = 16,           /* short rows are copied in multiples of this, and overshoot */
 };
 
 typedef struct {
@@ -38,6 +38,12 @@ static void replicate(char *data, int64_t period, int64_t bytes) {
   for (; period < bytes; period *= 2) memcpy(data + period, data, min64(period, bytes - period));
 }
 
+/* Copies `move` bytes each time, which is at least the row. */
+SPECIALISED void repeat_row(char *restrict to, const char *restrict from, int64_t width,
+                            int64_t bytes, int64_t move) {
+  for (int64_t at = 0; at < bytes; at += width) memcpy(to + at, from, move);
+}
+
 /* Writes each of `rows` rows, which are `width` bytes long, `times` over. */
 static void repeat_rows(const tile_plan *plan, char *to, const char *from, int64_t rows) {
   int64_t width = plan->tiling.axes[0].length, bytes = width * plan->tiling.axes[1].length;
@@ -51,15 +57,15 @@ static void repeat_rows(const tile_plan *plan, char *to, const char *from, int64
     from += windows * step;
   }
   for (; rows > 0; --rows, to += bytes, from += width) {
-    if (width > 8 * MOVE || bytes > 32 * width || plan->source_end - from < width + MOVE) {
+    if (width > 4 * MOVE || bytes > 64 * width || plan->source_end - from < 4 * MOVE) {
       memcpy(to, from, width);
       replicate(to, width, bytes);
     } else if (width <= MOVE) {
-      for (int64_t at = 0; at < bytes; at += width) memcpy(to + at, from, MOVE);
+      repeat_row(to, from, width, bytes, MOVE);
+    } else if (width <= 2 * MOVE) {
+      repeat_row(to, from, width, bytes, 2 * MOVE);
     } else {
-      for (int64_t at = 0; at < bytes; at += width) {
-        for (int64_t i = 0; i < width; i += MOVE) memcpy(to + at + i, from + i, MOVE);
-      }
+      repeat_row(to, from, width, bytes, 4 * MOVE);
     }
   }
 }
@@ -84,7 +90,8 @@ static void build(const tile_plan *plan, int32_t d, int64_t length, char *to, co
 static void write_pieces(void *context, int64_t begin, int64_t end) {
   const tile_plan *plan = context;
   const tile_axis *cut = &plan->tiling.axes[plan->cut];
-  _Alignas(CACHE_LINE) char stage[PIECE_BYTES + sizeof plan->indices];
+  _Alignas(CACHE_LINE) char
+      stage[PIECE_BYTES + SHUFFLE_BYTES + SHUFFLE_SLACK]; /* with room to overshoot */
   const char *staged = NULL;
   odometer at;
   start_odometer(&at, plan->places, plan->place_rank, begin);
@@ -97,7 +104,8 @@ static void write_pieces(void *context, int64_t begin, int64_t end) {
       staged = piece;
       piece = stage;
     }
-    if (plan->bypass) {
+    /* Memory takes writes only so fast, so the cache still absorbs what it has room for. */
+    if (plan->bypass && at.offset >= OPSDK_CACHE_BYTES / 2) {
       copy_bypassing_cache(plan->out + at.offset, piece, length * cut->stride);
     } else {
       memcpy(plan->out + at.offset, piece, length * cut->stride);

@@ -8,7 +8,8 @@
 enum {
   BLOCK_BYTES = 4 << 10,
   PASS_ROWS = 8,
-  SHORT_ROW_BYTES = 128, /* shorter rows are gathered, many together, before they are added */
+  NARROW_PASS_ROWS = 128, /* for rows within a cache line, where the passes would be all the cost */
+  SHORT_ROW_BYTES = 128,  /* shorter rows are gathered, many together, before they are added */
   GATHER_BYTES = 1 << 10,
   GRAIN_BYTES = 128 << 10,
 };
@@ -33,9 +34,23 @@ typedef struct {
   _Alignas(CACHE_LINE) char copies[PASS_ROWS][GATHER_BYTES];
 } bundle;
 
+/* Lists the next `count` offsets in the tiled tensor, a stretch of the first axis at a time. */
+static void take_offsets(odometer *at, int64_t *restrict offsets, int64_t count) {
+  for (int64_t done = 0; done < count; advance(at)) {
+    offsets[done++] = at->offset;
+    if (at->rank == 0) continue;
+    const tile_axis axis = at->axes[0];
+    int64_t more = min64(count - done, axis.length - 1 - at->index[0]);
+    for (int64_t i = 0; i < more; ++i) offsets[done++] = at->offset += axis.stride;
+    at->index[0] += more;
+    at->source_offset += more * axis.source_stride;
+  }
+}
+
 /* Copies each row in moves of `move` bytes, of which the last overlaps the one before. */
 SPECIALISED void gather_by(char *to, const char *from, const bundle *rows, int64_t width,
                            int64_t move) {
+#pragma GCC unroll 4
   for (int64_t i = 0, count = rows->count; i < count; ++i, to += width) {
     const char *row = from + rows->offsets[i];
     for (int64_t at = 0; at + move < width; at += move) memcpy(to + at, row + at, move);
@@ -60,15 +75,17 @@ static void gather(char *to, const char *from, const bundle *rows, int64_t width
 static void add_repeats(const folding *fold, const char *first, bundle *scattered, char *out,
                         int64_t bytes) {
   _Alignas(CACHE_LINE) char carry[2 * BLOCK_BYTES];
-  const char *rows[PASS_ROWS];
+  const char *rows[NARROW_PASS_ROWS];
+  int64_t most = !scattered && bytes <= CACHE_LINE ? NARROW_PASS_ROWS : PASS_ROWS;
   add_pass pass = {.rows = rows, .bytes = bytes, .carry = carry};
   odometer repeat;
   start_odometer(&repeat, fold->repeat_axes, fold->repeat_rank, 0);
   for (int64_t done = 0; done < fold->repeat_count; done += pass.row_count) {
-    pass.row_count = min64(fold->repeat_count - done, PASS_ROWS);
-    for (int64_t k = 0; k < pass.row_count; ++k, advance(&repeat)) {
-      rows[k] = first + repeat.offset;
-      if (!scattered) continue;
+    int64_t offsets[NARROW_PASS_ROWS];
+    pass.row_count = min64(fold->repeat_count - done, most);
+    take_offsets(&repeat, offsets, pass.row_count);
+    for (int64_t k = 0; k < pass.row_count; ++k) rows[k] = first + offsets[k];
+    for (int64_t k = 0; scattered && k < pass.row_count; ++k) {
       gather(scattered->copies[k], rows[k], scattered, fold->width);
       rows[k] = scattered->copies[k];
     }
@@ -85,7 +102,7 @@ static void fold_short_rows(void *context, int64_t begin, int64_t end) {
   start_odometer(&row, fold->row_axes, fold->row_rank, begin);
   for (; begin < end; begin += rows.count) {
     rows.count = min64(end - begin, GATHER_BYTES / fold->width);
-    for (int64_t i = 0; i < rows.count; ++i, advance(&row)) rows.offsets[i] = row.offset;
+    take_offsets(&row, rows.offsets, rows.count);
     add_repeats(fold, fold->tiled, &rows, fold->out + begin * fold->width,
                 rows.count * fold->width);
   }

@@ -4,11 +4,13 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "runtime/cache.h"
 #include "runtime/sizes.h"
+#include "runtime/transpose.h"
 
 typedef opsdk_box_axis axis;
 
-enum { VECTOR = 16, SHORT_AXIS = 8 };
+enum { VECTOR = 16, SHORT_AXIS = 8, PREFETCH_LINES = 16 };
 
 SPECIALISED void copy_line(char *restrict to, const char *restrict from, int64_t size, axis line) {
 #pragma GCC unroll 4
@@ -34,24 +36,56 @@ SPECIALISED void copy_lines(char *to, const char *from, int64_t size, axis inner
   }
 }
 
-/* Writes each source element `times` over, in whole vectors. The excess lands on the next line
- * before that is written, or in the slack. */
-SPECIALISED void spread(char *restrict to, const char *restrict from, int64_t size, int64_t times,
+/* Fills each line with its one source element, writing `bytes` for it. The excess lands on the next
+ * line before that is written, or in the slack. */
+SPECIALISED void spread(char *restrict to, const char *restrict from, int64_t size, int64_t bytes,
                         axis outer) {
   for (int64_t i = 0; i < outer.length; ++i, to += outer.to, from += outer.from) {
     char pattern[VECTOR];
     for (int64_t at = 0; at < VECTOR; at += size) memcpy(pattern + at, from, size);
-    for (int64_t at = 0; at < times * size; at += VECTOR) memcpy(to + at, pattern, VECTOR);
+
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < bytes; at += VECTOR) memcpy(to + at, pattern, VECTOR);
+  }
+}
+
+/* The source is contiguous along `read`, and the destination along `written`. */
+SPECIALISED void transpose(char *to, const char *from, int64_t size, axis read, axis written) {
+  int64_t side = SQUARE_BYTES / size;
+  for (int64_t next = 0; next < written.length; next += side) {
+    int64_t i = min64(next, written.length - side); /* the last squares overlap their neighbours */
+    /* The hardware does not look ahead across lines that lie so far apart. */
+    for (int64_t line = next + PREFETCH_LINES;
+         line < min64(next + PREFETCH_LINES + side, written.length); ++line) {
+      for (int64_t at = 0; at < read.length * size; at += CACHE_LINE) {
+        __builtin_prefetch(from + line * written.from + at, 0, 2);
+      }
+    }
+    for (int64_t along = 0; along < read.length; along += side) {
+      int64_t j = min64(along, read.length - side);
+      transpose_square(to + i * size + j * read.to, read.to, from + i * written.from + j * size,
+                       written.from, size);
+    }
   }
 }
 
 SPECIALISED void copy_sized(char *to, const char *from, int64_t size, axis inner, axis outer) {
   if (inner.from == 0 && inner.to == size && outer.to == inner.length * size) {
     if (outer.to <= VECTOR) {
-      spread(to, from, size, 1, outer);
+      spread(to, from, size, VECTOR, outer);
+    } else if (outer.to <= 2 * VECTOR) {
+      spread(to, from, size, 2 * VECTOR, outer);
+    } else if (outer.to <= 4 * VECTOR) {
+      spread(to, from, size, 4 * VECTOR, outer);
     } else {
-      spread(to, from, size, inner.length, outer);
+      spread(to, from, size, round_up(outer.to, 4 * VECTOR), outer);
     }
+    return;
+  }
+  axis read = inner.from == size ? inner : outer, written = inner.from == size ? outer : inner;
+  if (read.from == size && written.to == size &&
+      min64(read.length, written.length) * size >= SQUARE_BYTES) {
+    transpose(to, from, size, read, written);
     return;
   }
   bool transposed = abs64(outer.from) + abs64(outer.to) < abs64(inner.from) + abs64(inner.to);

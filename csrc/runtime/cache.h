@@ -15,7 +15,7 @@ enum { CACHE_LINE = 64 };
 
 /* The traffic above which a call is taken to outgrow the last-level cache. Tests lower it. */
 #ifndef OPSDK_CACHE_BYTES
-#define OPSDK_CACHE_BYTES (20 << 20)
+#define OPSDK_CACHE_BYTES (24 << 20)
 #endif
 
 /* The bytes from `address` to the start of a cache line. */

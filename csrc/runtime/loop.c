@@ -14,7 +14,8 @@ typedef opsdk_walk_operand operand;
 /* Calls within these limits never touch the heap. */
 enum { STACK_OPERANDS = 12, STACK_SCRATCH_BYTES = OPSDK_WALK_BUFFER_BYTES + 4096 };
 
-/* The most operands, and elements, of a call that can do without a plan. */
+/* A contiguous call within these limits needs no plan. A longer one may gain by bypassing the
+ * cache. */
 enum { PLAIN_OPERANDS = 32, PLAIN_ELEMENTS = 1 << 16 };
 
 typedef struct {
@@ -27,7 +28,8 @@ typedef struct {
 /* One thread's place in one operand. */
 typedef struct {
   char *origin;       /* of the block, in the tensor */
-  char *run;          /* the current run, in the tensor or the buffer */
+  char *start;        /* of the block as the loop sees it, in the tensor or the buffer */
+  char *run;          /* of the run that is going piece by piece */
   const char *held;   /* the origin of what the buffer holds */
   int64_t held_count; /* and its elements a run, */
   int64_t held_runs;  /* and its runs */
@@ -90,17 +92,19 @@ static void transfer(const opsdk_walk *walk, const operand *op, direction way, c
 /* A broadcast operand comes back to the same origin, and then its buffer is already right. */
 static void gather(const opsdk_walk *walk, const operand *op, cursor *at, extent size) {
   if (at->held == at->origin && at->held_count >= size.count && at->held_runs >= size.runs) return;
-  transfer(walk, op, GATHER, at->origin, at->run, size);
+  transfer(walk, op, GATHER, at->origin, at->start, size);
   at->held = at->origin;
   at->held_count = size.count;
   at->held_runs = size.runs;
 }
 
-/* The pieces are small so that reading the next overlaps with writing the last. */
+/* The pieces are small so that reading the next overlaps with writing the last. The first is cut
+ * short, so that the others fill whole cache lines. */
 static void run_in_pieces(const job *job, workspace space, int64_t count) {
   const opsdk_walk *walk = &job->walk;
   const operand *ops = walk->operands;
   int64_t last = walk->operand_count - 1;
+  for (int64_t k = 0; k <= last; ++k) space.cursors[k].run = space.data[k];
   int64_t piece = bytes_to_line(space.cursors[last].run) / ops[last].size;
   for (int64_t done = 0; done < count; done += piece) {
     piece = min64(done == 0 && piece > 0 ? piece : OPSDK_WALK_PIECE, count - done);
@@ -127,13 +131,12 @@ static void run_block(const job *job, workspace space, int64_t block) {
   for (int64_t k = 0; k < operands; ++k) {
     cursor *at = &space.cursors[k];
     bool buffered = ops[k].access == OPSDK_WALK_BUFFERED;
-    at->run = buffered ? space.buffers + ops[k].buffer : at->origin;
+    at->start = buffered ? space.buffers + ops[k].buffer : at->origin;
     if (buffered && k < walk->input_count) gather(walk, &ops[k], at, size);
   }
   for (int64_t run = 0; run < size.runs; ++run) {
-    for (int64_t k = 0; k < operands; ++k) {
-      space.data[k] = space.cursors[k].run += run > 0 ? ops[k].pitch : 0;
-    }
+    for (int64_t k = 0; k < operands; ++k)
+      space.data[k] = space.cursors[k].start + run * ops[k].pitch;
     if (walk->bypasses) {
       run_in_pieces(job, space, size.count);
     } else {
@@ -142,7 +145,7 @@ static void run_block(const job *job, workspace space, int64_t block) {
   }
   for (int64_t k = walk->input_count; k < operands; ++k) {
     if (ops[k].access != OPSDK_WALK_BUFFERED) continue;
-    transfer(walk, &ops[k], SCATTER, space.cursors[k].origin, space.buffers + ops[k].buffer, size);
+    transfer(walk, &ops[k], SCATTER, space.cursors[k].origin, space.cursors[k].start, size);
   }
 }
 
@@ -212,6 +215,7 @@ __attribute__((noinline)) static int32_t run_planned(opsdk_call *call, opsdk_loo
 
 /* The number of elements if they are contiguous, or else -1. */
 static inline int64_t contiguous_count(const opsdk_tensor *tensor) {
+  if (tensor->ndim == 1 && tensor->strides[0] == 1) return tensor->shape[0];
   int64_t count = 1;
   for (int32_t axis = tensor->ndim; axis-- > 0; count *= tensor->shape[axis]) {
     if (tensor->strides[axis] != count && tensor->shape[axis] != 1) return -1;

@@ -7,9 +7,11 @@
 typedef opsdk_walk_operand operand;
 
 enum {
-  SHORT_RUN = 64,       /* under this many elements, gathering costs less than calling the loop */
-  LONG_RUN = 512,       /* from this many, the calls cost next to nothing */
-  TRANSPOSED_RUNS = 32, /* a block's height, so that it uses whole lines of a transposed operand */
+  SHORT_RUN = 64, /* under this many elements, gathering costs less than calling the loop */
+  LONG_RUN = 512, /* from this many, the calls cost next to nothing */
+  /* Memory is quick only in long stretches, and a transposed operand needs them both ways. */
+  TRANSPOSED_RUNS = 64,
+  TRANSPOSED_BUFFER_BYTES = 128 << 10,
 };
 
 static void swap_axes(opsdk_walk *walk, int32_t a, int32_t b) {
@@ -127,13 +129,14 @@ static void choose_block(opsdk_walk *walk, int64_t inner, int64_t grain) {
   for (int64_t k = 0; k < walk->operand_count; ++k) {
     if (walk->operands[k].access == OPSDK_WALK_BUFFERED) buffered_bytes += walk->operands[k].size;
   }
-  int64_t capacity = max64(grain, SHORT_RUN);
-  if (buffered_bytes > 0) {
-    capacity = min64(capacity, max64(OPSDK_WALK_BUFFER_BYTES / buffered_bytes, SHORT_RUN));
-  }
-
   int32_t run = walk->run_axis, stack = run + 1;
   bool transposed = stack_along_transposed_axis(walk);
+  int64_t capacity = max64(grain, SHORT_RUN);
+  if (buffered_bytes > 0) {
+    int64_t room = transposed ? TRANSPOSED_BUFFER_BYTES : OPSDK_WALK_BUFFER_BYTES;
+    capacity = min64(capacity, max64(room / buffered_bytes, SHORT_RUN));
+  }
+
   int64_t height = transposed ? min64(walk->shape[stack], TRANSPOSED_RUNS) : 1;
   int64_t length = max64(max64(capacity / height, SHORT_RUN) / inner, 1);
   /* Runs that start on a cache line and end on a whole vector are the fastest. */
@@ -151,10 +154,10 @@ static void choose_block(opsdk_walk *walk, int64_t inner, int64_t grain) {
   }
 }
 
-/* The bytes that the walk reads and writes, counting what is broadcast once. */
-static int64_t traffic(const opsdk_walk *walk) {
+/* Counts what is broadcast once. */
+static int64_t bytes_touched(const opsdk_walk *walk, int64_t first_operand) {
   int64_t total = 0;
-  for (int64_t k = 0; k < walk->operand_count; ++k) {
+  for (int64_t k = first_operand; k < walk->operand_count; ++k) {
     int64_t bytes = walk->operands[k].size;
     for (int32_t axis = 0; axis < walk->rank; ++axis) {
       if (walk->operands[k].strides[axis] != 0) bytes *= walk->shape[axis];
@@ -162,6 +165,13 @@ static int64_t traffic(const opsdk_walk *walk) {
     total += bytes;
   }
   return total;
+}
+
+/* The detour through a buffer pays only if the outputs are a good share of the traffic. */
+static bool gains_by_bypassing(const opsdk_walk *walk, int64_t run) {
+  if (run < LONG_RUN) return false;
+  int64_t traffic = bytes_touched(walk, 0);
+  return should_bypass_cache(traffic) && bytes_touched(walk, walk->input_count) > traffic / 4;
 }
 
 /* An output that is also an input has been read already, so bypassing would save nothing. */
@@ -174,7 +184,7 @@ static bool is_in_place(const opsdk_walk *walk, const operand *out) {
 
 static void assign_buffers(opsdk_walk *walk, int64_t run) {
   int32_t stack = walk->run_axis + 1;
-  bool bypass = run >= LONG_RUN && should_bypass_cache(traffic(walk));
+  bool bypass = gains_by_bypassing(walk, run);
   walk->bypasses = false;
   walk->scratch_bytes = 0;
   for (int64_t k = 0; k < walk->operand_count; ++k) {
@@ -183,6 +193,8 @@ static void assign_buffers(opsdk_walk *walk, int64_t run) {
     op->pitch = op->strides[stack];
     if (op->access == OPSDK_WALK_BUFFERED) {
       op->pitch = op->strides[stack] == 0 ? 0 : run * op->size;
+      /* Runs a power of two apart would compete for a few of the cache's sets. */
+      if (op->pitch > 0 && op->pitch % (8 * CACHE_LINE) == 0) op->pitch += CACHE_LINE;
       int64_t bytes = op->pitch * (walk->block[stack] - 1) + run * op->size;
       walk->scratch_bytes += round_up(bytes + OPSDK_BOX_SLACK, CACHE_LINE);
     } else if (bypass && k >= walk->input_count && !is_in_place(walk, op)) {

@@ -12,7 +12,7 @@
 enum {
   OPSDK_WALK_RANK = OPSDK_MAX_RANK + 1, /* there is always an axis outside the run */
   OPSDK_WALK_BUFFER_BYTES = 16 << 10,   /* for all of a thread's buffers: half of an L1 cache */
-  OPSDK_WALK_PIECE = 128,               /* the elements between two writes around the cache */
+  OPSDK_WALK_PIECE = 256,               /* the elements between two writes around the cache */
 };
 
 /* How the loop reaches an operand. */

@@ -135,9 +135,10 @@ INLINE void compare_run(element type, int size, relation how, side x, side y, ch
     return;
   }
   for (int64_t i = 0;; i = last) {
-    for (; i <= last; i += VECTOR_BYTES) {
+    do {
       store(out + i, (vector)(((u8s)compare_step(type, size, how, &x, &y, i) & 1) ^ negate));
-    }
+      i += VECTOR_BYTES;
+    } while (i <= last);
     if (i == count) return;
   }
 }
