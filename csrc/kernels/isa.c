@@ -27,7 +27,9 @@ __attribute__((constructor)) static void detect(void) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       static isa avx512;
-      avx512 = (isa){"avx512", opsdk_avx2.compare, opsdk_avx512_add, opsdk_avx2.shuffle};
+      avx512 = opsdk_avx2;
+      avx512.name = "avx512";
+      avx512.add = opsdk_avx512_add;
       available[available_count++] = &avx512;
     }
   }

@@ -35,6 +35,9 @@ typedef struct {
 typedef void (*add_loop)(const add_pass *pass);
 typedef add_loop add_loops[ELEMENT_COUNT];
 
+/* As memcpy, for a destination that is not in the nearest caches: it asks for the lines early. */
+typedef void (*copy_loop)(char *to, const char *from, int64_t bytes);
+
 enum { SHUFFLE_WINDOW = 16, SHUFFLE_SLACK = 32 };
 
 /* For each of `count` windows on `from`, `step` bytes apart, appends window[indices[i]] to `to` for
@@ -47,6 +50,7 @@ typedef struct {
   const char *name;
   const compare_loops *compare;
   const add_loops *add;
+  copy_loop copy;
   shuffle_loop shuffle; /* NULL without an instruction that shuffles bytes */
 } isa;
 

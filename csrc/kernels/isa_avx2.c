@@ -7,7 +7,8 @@
 
 #include "kernels/loops/add.h"
 #include "kernels/loops/compare.h"
+#include "kernels/loops/copy.h"
 #include "kernels/loops/shuffle.h"
 
-const isa opsdk_avx2 = {"avx2", &compare_table, &add_table, SHUFFLE_LOOP};
+const isa opsdk_avx2 = {"avx2", &compare_table, &add_table, copy_ahead, SHUFFLE_LOOP};
 #endif

@@ -1,5 +1,5 @@
-/* The loops for AVX-512. Only addition has a wider form: the rest pack and shuffle bytes in ways
- * that are particular to a width, and run as they do on AVX2. */
+/* The loops for AVX-512. Only addition has a wider form: the rest wait on memory, or move
+ * bytes in ways that are particular to a width, and run as they do on AVX2. */
 #include "kernels/isa.h"
 
 #ifdef __x86_64__

@@ -5,6 +5,7 @@
 
 #include "kernels/loops/add.h"
 #include "kernels/loops/compare.h"
+#include "kernels/loops/copy.h"
 #include "kernels/loops/shuffle.h"
 
-const isa opsdk_baseline = {"baseline", &compare_table, &add_table, SHUFFLE_LOOP};
+const isa opsdk_baseline = {"baseline", &compare_table, &add_table, copy_ahead, SHUFFLE_LOOP};

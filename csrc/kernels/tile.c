@@ -93,6 +93,7 @@ static void write_pieces(void *context, int64_t begin, int64_t end) {
   _Alignas(CACHE_LINE) char
       stage[PIECE_BYTES + SHUFFLE_BYTES + SHUFFLE_SLACK]; /* with room to overshoot */
   const char *staged = NULL;
+  copy_loop copy = opsdk_current_isa()->copy;
   odometer at;
   start_odometer(&at, plan->places, plan->place_rank, begin);
   for (int64_t i = begin; i < end; ++i, advance(&at)) {
@@ -105,10 +106,10 @@ static void write_pieces(void *context, int64_t begin, int64_t end) {
       piece = stage;
     }
     /* Memory takes writes only so fast, so the cache still absorbs what it has room for. */
-    if (plan->bypass && at.offset >= OPSDK_CACHE_BYTES / 2) {
+    if (plan->bypass && at.offset >= OPSDK_CACHE_BYTES * 2 / 3) {
       copy_bypassing_cache(plan->out + at.offset, piece, length * cut->stride);
     } else {
-      memcpy(plan->out + at.offset, piece, length * cut->stride);
+      copy(plan->out + at.offset, piece, length * cut->stride);
     }
   }
   if (plan->bypass) finish_bypass();

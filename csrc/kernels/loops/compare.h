@@ -1,6 +1,9 @@
 /* Defines compare_table. Each step compares as many elements as a vector has bytes: the masks, of
  * all ones or all zeros a lane, are packed down until each is one byte. */
 #include "kernels/loops/vector.h"
+#include "runtime/cache.h"
+
+enum { READ_AHEAD_BYTES = 2048 };
 
 /* Halves the width of each mask in `low` and `high`. AVX2 does so within each half of the vector,
  * which leaves the lanes out of order. */
@@ -121,22 +124,34 @@ INLINE vector compare_step(element type, int size, relation how, const side *x, 
   return count == 2 ? pack2(masks[0], masks[1]) : masks[0];
 }
 
+INLINE void store_answers(char *to, vector masks, bool negate) {
+  store(to, (vector)(((u8s)masks & 1) ^ (uint8_t)negate));
+}
+
 /* The last step overlaps the one before it. */
-INLINE void compare_run(element type, int size, relation how, side x, side y, char *out,
-                        int64_t count, uint8_t negate) {
+INLINE void compare_run(element type, int size, relation how, side x, side y, void *const *data,
+                        int64_t count, bool negate) {
+  const char *first = data[0];
+  bool look_ahead = !x.is_scalar && !y.is_scalar;
+  char *out = data[2];
   int64_t last = count - VECTOR_BYTES;
   /* Only an input of single bytes can be the output, so only then must that step be read first. */
   if (size == 1) {
-    u8s ending = (u8s)compare_step(type, size, how, &x, &y, last);
+    vector ending = compare_step(type, size, how, &x, &y, last);
     for (int64_t i = 0; i < last; i += VECTOR_BYTES) {
-      store(out + i, (vector)(((u8s)compare_step(type, size, how, &x, &y, i) & 1) ^ negate));
+      store_answers(out + i, compare_step(type, size, how, &x, &y, i), negate);
     }
-    store(out + last, (vector)((ending & 1) ^ negate));
+    store_answers(out + last, ending, negate);
     return;
   }
   for (int64_t i = 0;; i = last) {
     do {
-      store(out + i, (vector)(((u8s)compare_step(type, size, how, &x, &y, i) & 1) ^ negate));
+      /* Against a buffered row the first input is the only stream, and keeps too few reads in
+       * flight. Prefetching more than that, or a row that meets many scalars, only costs time. */
+      for (int at = 0; look_ahead && at < size * VECTOR_BYTES; at += CACHE_LINE) {
+        __builtin_prefetch(first + i * size + at + READ_AHEAD_BYTES, 0, 2);
+      }
+      store_answers(out + i, compare_step(type, size, how, &x, &y, i), negate);
       i += VECTOR_BYTES;
     } while (i <= last);
     if (i == count) return;
@@ -174,13 +189,13 @@ INLINE void compare(opsdk_loop self, element type, int size, relation how, void 
   } else if (count < VECTOR_BYTES) {
     compare_padded(self, size, context, data, count, scalars);
   } else if (scalars == 0) {
-    compare_run(type, size, how, side_of(x, size, false), side_of(y, size, false), data[2], count,
+    compare_run(type, size, how, side_of(x, size, false), side_of(y, size, false), data, count,
                 asked->negate);
   } else if (how == EQUAL || scalars >> right & 1) {
-    compare_run(type, size, how, side_of(x, size, false), side_of(y, size, true), data[2], count,
+    compare_run(type, size, how, side_of(x, size, false), side_of(y, size, true), data, count,
                 asked->negate);
   } else {
-    compare_run(type, size, how, side_of(x, size, true), side_of(y, size, false), data[2], count,
+    compare_run(type, size, how, side_of(x, size, true), side_of(y, size, false), data, count,
                 asked->negate);
   }
 }
