@@ -2,8 +2,8 @@
  *
  *   OPSDK_KERNEL(negate) {
  *     const opsdk_tensor *x = call->inputs[0].tensors, *out = call->outputs[0].tensors;
- *     for (int64_t i = 0; i < opsdk_numel(x); ++i) ((float *)out->data)[i] = -((float *)x->data)[i];
- *     return OPSDK_OK;
+ *     for (int64_t i = 0; i < opsdk_numel(x); ++i) ((float *)out->data)[i] = -((float
+ * *)x->data)[i]; return OPSDK_OK;
  *   }
  *
  * The host owns the call record and all that it points to, until the kernel returns.
@@ -16,6 +16,8 @@
 #include <stdio.h>
 
 #ifdef __cplusplus
+#include <exception>
+#include <new>
 extern "C" {
 #endif
 
@@ -137,14 +139,24 @@ typedef struct opsdk_call {
 typedef int32_t (*opsdk_kernel)(opsdk_call *call);
 /* cffi reads to here. */
 
-#ifdef __cplusplus
-#define OPSDK_EXPORT extern "C" __attribute__((visibility("default")))
+/* OPSDK_KERNEL(name) begins a kernel that the loader can find. Its argument is named `call`. In
+ * C++, an exception that leaves it becomes a failure. */
+#ifndef __cplusplus
+#define OPSDK_KERNEL(name) __attribute__((visibility("default"))) int32_t name(opsdk_call *call)
 #else
-#define OPSDK_EXPORT __attribute__((visibility("default")))
+#define OPSDK_KERNEL(name)                                                               \
+  static int32_t opsdk_body_##name(opsdk_call *);                                        \
+  extern "C" __attribute__((visibility("default"))) int32_t name(opsdk_call *call) try { \
+    return opsdk_body_##name(call);                                                      \
+  } catch (const std::bad_alloc &) {                                                     \
+    return opsdk_fail(call, OPSDK_RESOURCE_EXHAUSTED, "out of memory");                  \
+  } catch (const std::exception &error) {                                                \
+    return opsdk_fail(call, OPSDK_FATAL, "%s", error.what());                            \
+  } catch (...) {                                                                        \
+    return opsdk_fail(call, OPSDK_FATAL, "the kernel threw an exception");               \
+  }                                                                                      \
+  static int32_t opsdk_body_##name(opsdk_call *call)
 #endif
-
-/* Begins the definition of a kernel that the loader can find. Its argument is named `call`. */
-#define OPSDK_KERNEL(name) OPSDK_EXPORT int32_t name(opsdk_call *call)
 
 /* Weak, so that each library that includes this header exports it once. */
 __attribute__((weak, visibility("default"))) int32_t opsdk_abi_version(void);

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+C_FILES := $(shell find csrc tests docs -name '*.[ch]' -o -name '*.cc')
+
+.PHONY: demo test lint format bench clean
+
+demo: $(VENV)/opsdk.stamp
+	$(BIN)/python docs/examples/demo.py
+
+# The second run takes every call through Python alone. It leaves out tests that make no calls.
+test: $(VENV)/opsdk.stamp $(VENV)/test.group
+	$(BIN)/pytest -n auto
+	OPSDK_FAST_PATH=0 $(BIN)/pytest -n auto -m "not once"
+
+lint: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/lint.group
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+
+format: $(VENV)/lint.group
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(C_FILES)
+
+# make bench FILTER=ops runs one group, and FILTER="ops tile" only its cases that mention tile.
+bench: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/bench.group
+	$(BIN)/python tests/benchmarks $(FILTER)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info opsdk/*.so
+
+$(VENV)/pip.stamp:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "pip>=25.1"
+	touch $@
+
+$(VENV)/opsdk.stamp: $(VENV)/pip.stamp pyproject.toml setup.py csrc/build_native.py $(filter csrc/%,$(C_FILES))
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/%.group: $(VENV)/pip.stamp pyproject.toml
+	$(BIN)/pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,46 @@
+"""Describes `opsdk._native` to cffi: the host's services, and the standard kernels."""
+
+import re
+from pathlib import Path
+
+from cffi import FFI
+
+HEADERS = ["include/opsdk/kernel.h", "runtime/host.h", "runtime/pool.h", "kernels/kernels.h"]
+FLAGS = [
+    "-std=gnu11",
+    "-O3",
+    "-g0",
+    "-fno-trapping-math",  # Lets gcc vectorise a float ?:.
+    "-ffp-contract=off",  # Keeps NumPy's bits.
+    "-fno-math-errno",
+    "-fvisibility=hidden",
+    "-pthread",
+]
+CALLBACKS = """
+extern "Python+C" {
+    int32_t opsdk_python_allocate(void *, opsdk_call *, opsdk_tensor *, const int64_t *);
+    void opsdk_python_release(void *, void *);
+}
+"""
+
+
+def declarations(header: str) -> str:
+    text = Path("csrc", header).read_text(encoding="utf-8")
+    return re.split(r"/\* cffi reads (?:from|to) here\. \*/", text)[1]
+
+
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path("csrc").glob(pattern))
+
+
+ffi = FFI()
+ffi.cdef("".join(map(declarations, HEADERS)) + CALLBACKS)
+ffi.set_source(
+    "opsdk._native",
+    "".join(f'#include "{header}"\n' for header in HEADERS),
+    sources=files("runtime/*.c", "kernels/*.c"),
+    depends=files("include/opsdk/*.h", "runtime/**/*.h", "kernels/**/*.h"),
+    include_dirs=["csrc", "csrc/include"],
+    extra_compile_args=FLAGS,
+    extra_link_args=["-pthread"],
+)

@@ -1,0 +1,10 @@
+#include "launch.h"
+
+static PyMethodDef functions[] = {
+    {"call_site", call_site, METH_NOARGS},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "opsdk._launch", NULL, -1, functions};
+
+PyMODINIT_FUNC PyInit__launch(void) { return PyModule_Create(&definition); }

@@ -1,0 +1,101 @@
+"""Write an operator once, and run it on the CPU and on simulated accelerators."""
+
+from importlib import import_module as _import_module
+
+from opsdk import dtypes, errors, ops
+from opsdk.core import links as _links
+from opsdk.core.builder import OpBuilder, build_op
+from opsdk.core.dispatch import (
+    dispatch_complex_types,
+    dispatch_floating_and_complex_types,
+    dispatch_floating_and_half_types,
+    dispatch_floating_and_integral_and_complex_types,
+    dispatch_floating_and_integral_types,
+    dispatch_floating_types,
+    dispatch_integral_types,
+    dispatch_types,
+)
+from opsdk.core.execution import Context
+from opsdk.core.fallback import fallback
+from opsdk.core.links import Adapter
+from opsdk.core.op import Op
+from opsdk.core.slots import Grad, LoD, Optional, Vec
+from opsdk.native import c_kernel, c_source, elementwise
+from opsdk.plugin.discovery import catalog as _catalog
+from opsdk.plugin.hooks import Registry, hookimpl
+from opsdk.runtime import lookup as _lookup
+from opsdk.runtime.backend import (
+    Backend,
+    BackendDevice,
+    BackendEvent,
+    BackendStream,
+    Program,
+    Span,
+    SynchronousStream,
+)
+from opsdk.runtime.call import Call
+from opsdk.runtime.conversion import from_dlpack, to_tensor
+from opsdk.runtime.device import Device
+from opsdk.runtime.lookup import device, devices
+from opsdk.runtime.stream import Event, Stream
+from opsdk.runtime.tensor import Tensor
+from opsdk.runtime.tensor_array import TensorArray
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Adapter",
+    "Backend",
+    "BackendDevice",
+    "BackendEvent",
+    "BackendStream",
+    "Call",
+    "Context",
+    "Device",
+    "Event",
+    "Grad",
+    "LoD",
+    "Op",
+    "OpBuilder",
+    "Optional",
+    "Program",
+    "Registry",
+    "Span",
+    "Stream",
+    "SynchronousStream",
+    "Tensor",
+    "TensorArray",
+    "Vec",
+    "build_op",
+    "c_kernel",
+    "c_source",
+    "device",
+    "devices",
+    "dispatch_complex_types",
+    "dispatch_floating_and_complex_types",
+    "dispatch_floating_and_half_types",
+    "dispatch_floating_and_integral_and_complex_types",
+    "dispatch_floating_and_integral_types",
+    "dispatch_floating_types",
+    "dispatch_integral_types",
+    "dispatch_types",
+    "dtypes",
+    "elementwise",
+    "errors",
+    "fallback",
+    "from_dlpack",
+    "hookimpl",
+    "ops",
+    "to_tensor",
+]
+
+_lookup.discover = _links.discover = _catalog
+
+# Names that most programs never use, and so should not pay for at import.
+_LAZY = {"load": "opsdk.native.paddle"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'opsdk' has no attribute {name!r}")
+    return getattr(_import_module(_LAZY[name]), name)

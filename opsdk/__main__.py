@@ -1,0 +1,5 @@
+import sys
+
+from opsdk.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Declaring an op, and the one way through a call."""

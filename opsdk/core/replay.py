@@ -1,0 +1,153 @@
+"""Scripts for the call fast path in csrc/replay/, which reads these tuples by position.
+
+A script is what is left of a call once its plan is known. The key under which C remembers it covers
+each tensor's kind, device, dtype, shape, strides, alignment and writability, and the attrs that
+inference names. C gives no call here that has a LoD or overlapping targets.
+"""
+
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+from opsdk import _replay
+from opsdk._native import ffi, lib
+from opsdk.core.arguments import Arguments
+from opsdk.core.binding import Binder
+from opsdk.core.declaration import Declaration
+from opsdk.core.delegate import Runner, runner
+from opsdk.core.execution import suits
+from opsdk.core.plan import Plan
+from opsdk.core.results import accept_returned
+from opsdk.core.targets import check_targets, given_targets
+from opsdk.core.wrapping import as_result
+from opsdk.runtime import arrays
+from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.call import Call, Spec, flatten
+from opsdk.runtime.frame import describe
+from opsdk.runtime.status import kernel_error
+from opsdk.runtime.tensor import Tensor
+
+_NATIVE, _FUNCTION, _DELEGATE = range(3)
+_ATTR, _KEYED, _VEC, _WRITTEN = 8, 16, 32, 64
+_MOST_TENSORS = 256  # The record goes on the C stack.
+
+
+class Native(NamedTuple):
+    """Allocate ndarrays and run a C kernel, with no Python in between."""
+
+    tag: int
+    kernel: int
+    frame: int
+    record_size: int
+    outputs: tuple[Any, ...]
+    """As the plan's, but for one that has a target, the index of that parameter."""
+    fail: Callable[[int, bytes], NoReturn]
+    referents: object
+
+
+class Function(NamedTuple):
+    """Call a Python kernel. Its result goes to `accept`, unless it is a fresh array like `spec`."""
+
+    tag: int
+    function: Callable[..., Any]
+    kwnames: tuple[str, ...]
+    spec: Spec | None
+    accept: Callable[[Any, list[Any]], Any]
+
+
+class Delegate(NamedTuple):
+    """Skip to the plan, and carry it out in Python."""
+
+    tag: int
+    run: Runner
+
+
+Script: TypeAlias = Native | Function | Delegate
+
+
+def _address(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+_replay.connect(
+    Tensor, ("_lod", "_device", "_dtype", "_shape"), _address(ffi.addressof(lib, "opsdk_invoke"))
+)
+
+
+def accelerate(op_class: type[_replay.Replayer]) -> None:
+    if os.environ.get("OPSDK_FAST_PATH") != "0":
+        _replay.accelerate(op_class)
+
+
+def parameters(
+    declaration: Declaration, binder: Binder
+) -> tuple[tuple[str, ...], tuple[Any, ...], bytes, int, int, int]:
+    """What C needs to bind a call's arguments."""
+    schema, keyed = declaration.schema, declaration.inference.attrs
+    roles = [
+        *(
+            _VEC * slot.vec + _WRITTEN * (n in schema.inplace)
+            for n, slot in enumerate(schema.inputs)
+        ),
+        *(_ATTR + attr.kind + _KEYED * (n in keyed) for n, attr in enumerate(schema.attrs)),
+        *[_WRITTEN] * schema.takes_out,
+    ]
+    names = tuple(map(sys.intern, binder.names))
+    counts = binder.positional, len(schema.inputs), len(schema.attrs)
+    return names, binder.defaults, bytes(roles), *counts
+
+
+def script(plan: Plan, arguments: Arguments, given: Sequence[Any], out: Any) -> Script | None:
+    """The script for calls like this one, or None if they need all of Python's attention."""
+    schema = plan.schema
+    if any(slot.lod for slot in schema.inputs):
+        return None
+    on_arrays = not arguments.has_tensors
+    direct = on_arrays and not plan.is_empty and all(suits(plan, each) for each in flatten(given))
+    if direct and isinstance(plan.loaded, CFunction) and not plan.has_unsized:
+        native = _native(plan, given, out)
+        if native is not None:
+            return native
+    if out is not None or schema.has_inplace:
+        return None
+    if direct and plan.function is not None and not plan.takes_ctx:
+        return _function(plan, plan.function)
+    return Delegate(_DELEGATE, runner(plan, on_arrays=on_arrays))
+
+
+def _native(plan: Plan, given: Sequence[Any], out: Any) -> Native | None:
+    schema = plan.schema
+    if out is not None and (len(schema.outputs) > 1 or not arrays.is_contiguous(out)):
+        return None
+    targets = given_targets(schema, given, out)
+    check_targets(plan, targets, given)
+    recipes, outputs = [], []
+    for source, target, specs in zip(schema.inplace, targets, plan.outputs, strict=True):
+        parameter = len(schema.parameters) if source is None else source
+        recipes.append(specs if target is None else parameter)
+        outputs.append(specs if target is None else target)
+    fresh = [each for each in flatten(outputs) if type(each) is Spec]
+    if len(flatten((*given, *outputs))) > _MOST_TENSORS or any(
+        math.prod(shape) * dtype.itemsize >= arrays.CACHED_HOST_BYTES for dtype, shape in fresh
+    ):
+        return None
+
+    def fail(status: int, message: bytes) -> NoReturn:
+        raise kernel_error(schema.name, status, message)
+
+    frame, _ = describe(Call(schema.name, plan.device, plan.dtype, given, outputs, ()))
+    addresses = _address(plan.loaded.pointer), _address(frame.pointer)
+    return Native(_NATIVE, *addresses, frame.record_size, tuple(recipes), fail, (plan, frame))
+
+
+def _function(plan: Plan, function: Callable[..., Any]) -> Function:
+    count = len(plan.schema.inputs)
+
+    def accept(returned: Any, values: list[Any]) -> Any:
+        return as_result(accept_returned(plan, returned, values[:count]))
+
+    only = plan.outputs[0] if len(plan.outputs) == 1 else None
+    kwnames = tuple(map(sys.intern, plan.schema.parameters[count:]))
+    return Function(_FUNCTION, function, kwnames, only if type(only) is Spec else None, accept)

@@ -1,0 +1,155 @@
+"""The errors that opsdk raises, and checks that raise them.
+
+Each kind is an `OpError`, and also the built-in that a Python programmer would catch.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+__all__ = [
+    "AlreadyExistsError",
+    "CompileError",
+    "ExternalError",
+    "FallbackWarning",
+    "FatalError",
+    "InferenceError",
+    "InvalidArgumentError",
+    "InvalidTypeError",
+    "NotFoundError",
+    "OpError",
+    "OutOfRangeError",
+    "PreconditionNotMetError",
+    "ResourceExhaustedError",
+    "UnavailableError",
+    "UnimplementedError",
+    "enforce",
+    "enforce_eq",
+    "enforce_ge",
+    "enforce_gt",
+    "enforce_le",
+    "enforce_lt",
+    "enforce_ne",
+    "enforce_not_none",
+]
+
+T = TypeVar("T")
+
+
+class OpError(Exception):
+    """The base of every error that opsdk raises."""
+
+
+class InvalidArgumentError(OpError, ValueError):
+    """An argument or a declaration has a wrong value or shape."""
+
+
+class InvalidTypeError(OpError, TypeError):
+    """An argument is missing, or has a wrong type or dtype."""
+
+
+class OutOfRangeError(OpError, IndexError):
+    """An index or an axis is out of range."""
+
+
+class ResourceExhaustedError(OpError, MemoryError):
+    """A device has too little memory."""
+
+
+class UnimplementedError(OpError, NotImplementedError):
+    """There is no kernel for this device and dtype."""
+
+
+class ExternalError(OpError, OSError):
+    """A vendor's library or a driver failed."""
+
+
+class NotFoundError(OpError, RuntimeError):
+    """Something that was asked for by name does not exist."""
+
+
+class AlreadyExistsError(OpError, RuntimeError):
+    """Two things claim one name."""
+
+
+class PreconditionNotMetError(OpError, RuntimeError):
+    """The arguments are right, but the program is in no state to act on them."""
+
+
+class UnavailableError(OpError, RuntimeError):
+    """A backend or a compiler cannot be used on this machine."""
+
+
+class FatalError(OpError, RuntimeError):
+    """A kernel failed in a way that has no kind of its own."""
+
+
+class CompileError(OpError, RuntimeError):
+    """A C kernel did not compile, link or load."""
+
+
+class InferenceError(OpError, RuntimeError):
+    """An op's kernel and its shape or dtype inference disagree."""
+
+
+class FallbackWarning(UserWarning):
+    """An op had no kernel for its device, and ran on another."""
+
+
+class named_errors:
+    """Within the block, starts the message of any OpError with what it concerns."""
+
+    __slots__ = ("_subject",)
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OpError):
+            error.args = (f"{self._subject}: {error}",)
+
+
+def enforce(
+    condition: object, message: str, *, error: type[Exception] = InvalidArgumentError
+) -> None:
+    """Raise `error(message)` unless `condition` is true."""
+    if not condition:
+        raise error(message)
+
+
+def enforce_not_none(
+    value: T | None, message: str, *, error: type[Exception] = InvalidArgumentError
+) -> T:
+    """Return `value`, or raise `error(message)` if it is `None`."""
+    if value is None:
+        raise error(message)
+    return value
+
+
+class _Enforcer(Protocol):
+    def __call__(
+        self, a: Any, b: Any, message: str, *, error: type[Exception] = InvalidArgumentError
+    ) -> None: ...
+
+
+def _enforcer(holds: Callable[[Any, Any], Any], symbol: str) -> _Enforcer:
+    def check(
+        a: Any, b: Any, message: str, *, error: type[Exception] = InvalidArgumentError
+    ) -> None:
+        if not holds(a, b):
+            raise error(f"{message} (expected {a} {symbol} {b})")
+
+    check.__name__ = check.__qualname__ = f"enforce_{holds.__name__}"
+    check.__doc__ = f"Unless `a {symbol} b`, raise `error` with `message` and both values."
+    return check
+
+
+enforce_eq = _enforcer(operator.eq, "==")
+enforce_ne = _enforcer(operator.ne, "!=")
+enforce_lt = _enforcer(operator.lt, "<")
+enforce_le = _enforcer(operator.le, "<=")
+enforce_gt = _enforcer(operator.gt, ">")
+enforce_ge = _enforcer(operator.ge, ">=")

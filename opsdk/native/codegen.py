@@ -1,0 +1,222 @@
+"""The C around an author's snippet: a name for each slot and attr, and little else.
+
+What does not depend on the op is in csrc/include/opsdk/generated/.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from opsdk.core.attrs import Attr
+from opsdk.core.schema import Schema
+from opsdk.core.slots import Slot
+from opsdk.dtypes import DType, traits
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.native.snippet import Snippet
+
+_TAKEN = re.compile(
+    "abs|acc_t|asm|auto|bool|case|char|complex|const|default|do|double|enum|errno|extern|false"
+    "|float|goto|inline|int|linux|long|register|restrict|short|signed|sizeof|static|stderr|stdin"
+    "|stdout|struct|switch|true|typedef|typeof|union|unix|unsigned|void|volatile|(?i:opsdk_.*)"
+)
+
+_BODY = """\
+{includes}
+typedef {data_t} data_t;
+typedef {acc_t} acc_t;
+{preamble}
+static void opsdk_body(void *opsdk_context) {{
+  opsdk_call *const opsdk_record = opsdk_context;
+{declarations}
+  {{
+{body}
+  }}
+}}
+"""
+
+_ELEMENTWISE = """\
+#define OPSDK_SIZES {sizes}
+#define OPSDK_INPUTS {input_count}
+#define OPSDK_LANES {lanes}
+#include <opsdk/generated/elementwise.h>
+typedef {acc_t} data_t, acc_t;
+{preamble}
+static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_data,
+                           int64_t opsdk_vectors) {{
+{declarations}
+  OPSDK_INDEPENDENT
+  for (int64_t opsdk_i = 0; opsdk_i < opsdk_vectors * OPSDK_LANES; ++opsdk_i) {{
+{loads}
+    do {{
+{body}
+    }} while (0);
+{stores}
+  }}
+}}
+"""
+
+# The other names of a slot's tensor: the suffix, the type and the value.
+_FACTS = (
+    ("numel", "int64_t", "opsdk_numel({})"),
+    ("ndim", "int64_t", "({})->ndim"),
+    ("shape", "const int64_t *", "({})->shape"),
+    ("strides", "const int64_t *", "({})->strides"),
+)
+# For each type of attr: its C type, and its members of opsdk_attr.value alone and in a list.
+_ATTRS = {
+    bool: ("bool", "i", "ints"),
+    int: ("int64_t", "i", "ints"),
+    float: ("double", "f", "floats"),
+    str: ("const char *", "s", "strs"),
+}
+
+
+class Types(NamedTuple):
+    """What generated code depends on: the dispatch dtype, and those of each slot's tensors."""
+
+    dtype: DType
+    inputs: tuple[tuple[DType, ...], ...]
+    outputs: tuple[tuple[DType, ...], ...]
+
+
+def check_names(schema: Schema) -> None:
+    for name in _names(schema):
+        if _TAKEN.fullmatch(name):
+            raise InvalidArgumentError(f"{name!r} means something else in C; rename it")
+
+
+def _names(schema: Schema) -> tuple[str, ...]:
+    return (*schema.parameters, *(slot.name for slot in schema.outputs))
+
+
+def _storage_type(dtype: DType) -> str:
+    return traits(dtype).c_type
+
+
+def _compute_type(dtype: DType) -> str:
+    return (
+        "float" if traits(dtype).kind == "float" and dtype.itemsize == 2 else traits(dtype).c_type
+    )
+
+
+def _slot_dtype(slot: Slot, dtypes: Sequence[DType], default: DType) -> DType:
+    for dtype in dtypes:
+        if dtype != dtypes[0]:
+            raise InvalidTypeError(
+                f"the tensors of '{slot.name}' must have one dtype for a C kernel, "
+                f"received {dtypes[0]} and {dtype}"
+            )
+    return dtypes[0] if dtypes else default
+
+
+def _attr(attr: Attr, index: int, real: str, names: Sequence[str]) -> Iterator[str]:
+    record = f"opsdk_record->attrs[{index}]"
+    c_type, member, list_member = _ATTRS[attr.scalar]
+    if attr.is_list:
+        element = "int64_t" if attr.scalar is bool else c_type
+        yield f"{element} const *const {attr.name} = {record}.value.{list_member};"
+    else:
+        yield f"{real if attr.scalar is float else c_type} {attr.name} = {record}.value.{member};"
+    if (attr.is_list or attr.scalar is str) and f"{attr.name}_size" not in names:
+        yield f"const int64_t {attr.name}_size = {record}.size;"
+
+
+def _attrs(schema: Schema, real: str) -> Iterator[str]:
+    for index, attr in enumerate(schema.attrs):
+        yield from _attr(attr, index, real, _names(schema))
+
+
+def _pointers(slot: Slot, record: str, c_type: str, names: Sequence[str]) -> Iterator[str]:
+    """A slot of a c_kernel. A name that the author has declared is not derived as well."""
+    x = slot.name
+    facts = [(x, f"{c_type} *", "({})->data")]
+    facts += [
+        (f"{x}_{end}", kind, value) for end, kind, value in _FACTS if f"{x}_{end}" not in names
+    ]
+    if not slot.vec:
+        yield f"opsdk_tensor *opsdk_tensor_{x} = {record}.count ? {record}.tensors : &opsdk_absent;"
+        for name, fact_type, value in facts:
+            yield f"{fact_type} {name} = {value.format(f'opsdk_tensor_{x}')};"
+        return
+    if f"{x}_size" not in names:
+        yield f"const int64_t {x}_size = {record}.count;"
+    for name, fact_type, value in facts:
+        yield f"{fact_type} {name}[{record}.count + 1];"
+        yield f"for (int64_t opsdk_k = 0; opsdk_k < {record}.count; ++opsdk_k)"
+        yield f"  {name}[opsdk_k] = {value.format(f'{record}.tensors + opsdk_k')};"
+
+
+def _indented(lines: Sequence[str], depth: int) -> str:
+    return "\n".join(" " * depth + line for line in lines)
+
+
+def is_parallel(*snippets: Snippet) -> bool:
+    return any(snippet.mentions("OPSDK_PARALLEL_FOR") for snippet in snippets)
+
+
+def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
+    lines = list(_attrs(schema, "double"))
+    sides = ("inputs", schema.inputs, types.inputs), ("outputs", schema.outputs, types.outputs)
+    for side, slots, dtypes in sides:
+        for index, slot in enumerate(slots):
+            c_type = _storage_type(_slot_dtype(slot, dtypes[index], types.dtype))
+            if side == "inputs" and index not in schema.inplace:
+                c_type = f"const {c_type}"
+            lines += _pointers(slot, f"opsdk_record->{side}[{index}]", c_type, _names(schema))
+    headers = ["body", "parallel"] if is_parallel(body, preamble) else ["body"]
+    return _BODY.format(
+        includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
+        data_t=_storage_type(types.dtype),
+        acc_t=_compute_type(types.dtype),
+        preamble=preamble.code(),
+        declarations=_indented(lines, 2),
+        body=body.code(),
+    )
+
+
+def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
+    acc_t = _compute_type(types.dtype)
+    declarations = list(_attrs(schema, "float" if acc_t.startswith("float") else "double"))
+    tensors = [dtype for slot in (*types.inputs, *types.outputs) for dtype in slot]
+    declarations += [
+        f"{_storage_type(dtype)} *const opsdk_{k} = opsdk_data[{k}];"
+        for k, dtype in enumerate(tensors)
+    ]
+    pointers = (f"opsdk_{k}" for k in range(len(tensors)))
+    loads, stores = [], []
+
+    def scalars(slot: Slot, count: int) -> list[str]:
+        return [f"{slot.name}[{k}]" for k in range(count)] if slot.vec else [slot.name] * count
+
+    def declare(slot: Slot, dtypes: Sequence[DType], values: Sequence[str]) -> None:
+        c_type, x = _compute_type(_slot_dtype(slot, dtypes, types.dtype)), slot.name
+        initial = ", ".join(values) or "0"
+        loads.append(f"{c_type} {x}{f'[{max(len(dtypes), 1)}]' * slot.vec} = {{{initial}}};")
+        for name, needed in (f"{x}_size", slot.vec), (f"has_{x}", slot.optional):
+            if needed and name not in _names(schema):
+                declarations.append(f"enum {{ {name} = {len(dtypes)} }};")
+
+    for slot, dtypes in zip(schema.inputs, types.inputs, strict=True):
+        declare(slot, dtypes, [f"OPSDK_LOAD({next(pointers)}, opsdk_i)" for _ in dtypes])
+    for slot, dtypes, source in zip(schema.outputs, types.outputs, schema.inplace, strict=True):
+        holder = slot
+        if source is None:
+            declare(slot, dtypes, [])
+        elif body.mentions(slot.name):
+            declare(slot, dtypes, scalars(schema.inputs[source], len(dtypes)))
+        else:  # The author updates the buffer under its input's name.
+            holder = schema.inputs[source]
+        for value in scalars(holder, len(dtypes)):
+            stores.append(f"OPSDK_STORE({next(pointers)}, opsdk_i, {value});")
+
+    return _ELEMENTWISE.format(
+        sizes=", ".join(str(dtype.itemsize) for dtype in tensors),
+        input_count=sum(map(len, types.inputs)),
+        lanes=64 // min(dtype.itemsize for dtype in tensors),
+        acc_t=acc_t,
+        preamble=preamble.code(),
+        declarations=_indented(declarations, 2),
+        loads=_indented(loads, 4),
+        body=body.code(),
+        stores=_indented(stores, 4),
+    )

@@ -1,0 +1,176 @@
+"""Finding the compiler and running it. No shell is involved."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+
+from opsdk.errors import CompileError, UnavailableError
+from opsdk.native.recipe import INCLUDE_DIR, Recipe, Source, check_flags
+
+_MACHINE = os.uname().machine
+_COMPILE_FLAGS = (
+    "-O3",
+    "-march=native" if _MACHINE == "x86_64" else "-mcpu=native",
+    "-fno-trapping-math",  # Lets gcc vectorise a float ?:.
+    "-fno-math-errno",  # Lets it vectorise exp and sqrt.
+    "-ffp-contract=off",  # Keeps NumPy's bits.
+    "-fwrapv",  # Integers wrap, as NumPy's do.
+    "-fPIC",
+    "-pipe",
+)
+_C_FLAGS = (
+    "-std=gnu11",
+    "-Werror=implicit-function-declaration",
+    "-Werror=incompatible-pointer-types",
+    "-Werror=int-conversion",
+)
+_CXX_FLAGS = ("-std=gnu++17",)
+# A missing symbol fails now and not at the call, and the author's own functions win over others.
+_LINK_FLAGS = ("-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic")
+_SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_OTHER_VARIABLES = ("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+
+
+def find_compiler(*, cxx: bool) -> list[str]:
+    """The command in CC or CXX, or else the system's."""
+    variable, defaults = (
+        ("CXX", ("c++", "g++", "clang++")) if cxx else ("CC", ("cc", "gcc", "clang"))
+    )
+    setting = os.environ.get(variable, "").strip()
+    if setting:
+        program, *flags = [setting] if os.path.isfile(setting) else shlex.split(setting)
+        check_flags(flags)
+        if path := shutil.which(program):
+            return [path, *flags]
+    elif path := next(filter(None, map(shutil.which, defaults)), None):
+        return [path]
+    problem = f"{variable} is {setting!r}, which was not found" if setting else "none is on PATH"
+    raise UnavailableError(
+        f"this kernel needs a {'C++' if cxx else 'C'} compiler, and {problem}. Install gcc or "
+        f"clang (on Debian or Ubuntu, `apt install build-essential`), or set {variable}"
+    )
+
+
+@cache
+def _processor() -> str:
+    """What -march=native depends on."""
+    wanted = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
+    with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+        return "".join(line for line in takewhile(str.strip, lines) if line.startswith(wanted))
+
+
+def identity(recipe: Recipe) -> list[object]:
+    """All that a build depends on, but for the contents of files. It starts no process."""
+    facts: list[object] = [recipe, str(INCLUDE_DIR), _MACHINE, _processor()]
+    facts += [_COMPILE_FLAGS, _C_FLAGS, _CXX_FLAGS, _LINK_FLAGS]
+    facts += [os.environ.get(name) for name in _SEARCH_VARIABLES + _OTHER_VARIABLES]
+    for cxx in sorted({source.is_cxx for source in recipe.sources}):
+        for word in find_compiler(cxx=cxx):  # "ccache gcc" names two programs.
+            facts.append(word)
+            if program := shutil.which(word):
+                status = os.stat(program)
+                facts += [os.path.realpath(program), status.st_size, status.st_mtime_ns]
+    if _flag_values(recipe.flags, "-I", "-L", "-include", "-isystem", "-iquote", "@"):
+        facts.append(os.getcwd())  # They may be relative.
+    return facts
+
+
+def build(recipe: Recipe, folder: Path) -> tuple[Path, list[str]]:
+    """Build a library in `folder`. Return it, and the files whose change could change it."""
+    library = folder / "library.so"
+    link = [*_LINK_FLAGS, *_library_flags(recipe), "-o", str(library)]
+    commands = [
+        _compile_command(recipe, source, folder, n) for n, source in enumerate(recipe.sources)
+    ]
+    if len(commands) == 1:
+        _run([*commands[0], *recipe.flags, *link])
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        objects = [str(folder / f"{n}.o") for n in range(len(commands))]
+        steps = [[*each, *recipe.flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(_run, steps))
+        _run([*find_compiler(cxx=recipe.is_cxx), *objects, *recipe.flags, *link])
+
+    read = {path for n in range(len(commands)) for path in _read_depfile(folder / f"{n}.d")}
+    read = {path for path in read if Path(path).parent != folder}
+    return library, sorted({*read, *_shadows(recipe, read), *_linked_files(recipe)})
+
+
+def _compile_command(recipe: Recipe, source: Source, folder: Path, number: int) -> list[str]:
+    path = Path(source.path)
+    if source.text is not None:
+        path = folder / source.path
+        path.write_text(source.text, encoding="utf-8", errors="surrogateescape")
+    return [
+        *find_compiler(cxx=source.is_cxx),
+        *_COMPILE_FLAGS,
+        *(_CXX_FLAGS if source.is_cxx else _C_FLAGS),
+        *(f"-I{each}" for each in (*recipe.include_dirs, INCLUDE_DIR)),
+        *("-MD", "-MT", "library", "-MF", str(folder / f"{number}.d")),
+        str(path),
+    ]
+
+
+def _library_flags(recipe: Recipe) -> Iterator[str]:
+    files = [each for each in recipe.libraries if os.path.isabs(each)]
+    for directory in (*recipe.library_dirs, *map(os.path.dirname, files)):
+        yield from (f"-L{directory}", "-Xlinker", "-rpath", "-Xlinker", directory)
+    yield from (each if each in files else f"-l{each}" for each in (*recipe.libraries, "m"))
+
+
+def _run(command: Sequence[str]) -> None:
+    import subprocess  # Only a cold build pays for importing it.
+
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError as error:
+        raise UnavailableError(f"cannot run the compiler {command[0]}: {error}") from None
+    if done.returncode:
+        message = (done.stderr + done.stdout).decode(errors="replace").strip()
+        raise CompileError(message or f"{command[0]} ended with status {done.returncode}")
+
+
+def _read_depfile(path: Path) -> Iterator[str]:
+    """The prerequisites of a Make rule."""
+    rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").removeprefix("library:")
+    for word in re.findall(r"(?:\\ |[^ \n])+", rule):
+        yield os.path.join(os.getcwd(), re.sub(r"\\([ #\t])", r"\1", word).replace("$$", "$"))
+
+
+def _flag_values(flags: Sequence[str], *options: str) -> list[str]:
+    """The paths that follow these options, in the same word or the next."""
+    return [
+        os.path.abspath(flag.removeprefix(option) or following)
+        for flag, following in zip(flags, (*flags[1:], ""), strict=False)
+        for option in options
+        if flag.startswith(option)
+    ]
+
+
+def _shadows(recipe: Recipe, read: set[str]) -> Iterator[str]:
+    """Where a new header would be found ahead of one that was read."""
+    folders = [os.path.dirname(source.path) for source in recipe.sources if source.text is None]
+    folders += [*recipe.include_dirs, *_flag_values(recipe.flags, "-I", "-isystem", "-iquote")]
+    for name in _SEARCH_VARIABLES:
+        folders += map(os.path.abspath, filter(None, os.environ.get(name, "").split(os.pathsep)))
+    for path in read:
+        own = [os.path.relpath(path, each) for each in folders if path.startswith(each + os.sep)]
+        for name in own or [path.rpartition("/include/")[2]]:
+            yield from (os.path.join(folder, name) for folder in folders)
+
+
+def _linked_files(recipe: Recipe) -> Iterator[str]:
+    folders = [*recipe.library_dirs, *_flag_values(recipe.flags, "-L")]
+    names = [*recipe.libraries, *(flag[2:] for flag in recipe.flags if flag.startswith("-l"))]
+    yield from filter(os.path.isabs, names)
+    yield from (os.path.abspath(flag) for flag in recipe.flags if flag.endswith((".a", ".o")))
+    yield from _flag_values(recipe.flags, "@")
+    for folder in folders:
+        yield from (f"{folder}/lib{name}{suffix}" for name in names for suffix in (".a", ".so"))

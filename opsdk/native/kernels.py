@@ -1,0 +1,228 @@
+"""The three ways to write a kernel in C."""
+
+import os
+import shlex
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from opsdk.core.kernel import Kernel, ProgramKernel
+from opsdk.core.schema import Schema, is_identifier
+from opsdk.dtypes import DType
+from opsdk.errors import CompileError, InvalidArgumentError, InvalidTypeError, NotFoundError
+from opsdk.native import codegen, loader
+from opsdk.native.codegen import Types
+from opsdk.native.recipe import Recipe, Source
+from opsdk.native.snippet import Snippet, relocate
+from opsdk.runtime.backend import Program
+from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.call import flatten, members
+from opsdk.runtime.shapes import broadcast_axes
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def _program(address: int, schema: Schema) -> Program:
+    return Program("c", CFunction(address, [attr.kind for attr in schema.attrs]))
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratedKernel(ProgramKernel):
+    """A snippet, compiled once for each combination of dtypes that it meets."""
+
+    body: Snippet
+    preamble: Snippet
+
+    formats = ("c",)
+
+    def __str__(self) -> str:
+        return f"the C kernel at {self.body.site}"
+
+    def check(self, schema: Schema) -> None:
+        codegen.check_names(schema)
+
+    @abstractmethod
+    def recipe(self, schema: Schema, types: Types) -> Recipe: ...
+
+    def program(
+        self,
+        format: str,
+        schema: Schema,
+        dtype: DType,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+    ) -> Program:
+        def dtypes(slots: Sequence[Any]) -> tuple[tuple[DType, ...], ...]:
+            return tuple(tuple(spec.dtype for spec in members(slot)) for slot in slots)
+
+        return _compiled(self, schema, Types(dtype, dtypes(inputs), dtypes(outputs)))
+
+
+@lru_cache(maxsize=512)
+def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
+    try:
+        library = loader.build_and_open(kernel.recipe(schema, types))
+    except CompileError as error:
+        message = relocate(str(error), (kernel.body, kernel.preamble))
+        raise CompileError(f"{kernel} did not build for {types.dtype}:\n{message}") from None
+    return _program(loader.address_of(library, "opsdk_main"), schema)
+
+
+class BodyKernel(GeneratedKernel):
+    def recipe(self, schema: Schema, types: Types) -> Recipe:
+        text = codegen.body_source(schema, types, self.body, self.preamble)
+        # By way of the preprocessor's options, the driver does not see it and links no runtime.
+        flags = ("-Wp,-fopenmp",) * codegen.is_parallel(self.body, self.preamble)
+        return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden", *flags))
+
+
+class ElementwiseKernel(GeneratedKernel):
+    is_elementwise = True
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        for slot, source in zip(schema.outputs, schema.inplace, strict=True):
+            named = self.body.mentions(slot.name) or self.preamble.mentions(slot.name)
+            if source is None and not named:
+                raise InvalidArgumentError(
+                    f"{self} never sets '{slot.name}'; add {slot.name} = ...;"
+                )
+
+    def recipe(self, schema: Schema, types: Types) -> Recipe:
+        text = codegen.elementwise_source(schema, types, self.body, self.preamble)
+        return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden",))
+
+    def program(
+        self,
+        format: str,
+        schema: Schema,
+        dtype: DType,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+    ) -> Program:
+        shapes = [spec.shape for spec in flatten(outputs)]
+        given = [spec.shape for spec in flatten(inputs)]
+        if (
+            len(set(shapes)) != 1
+            or -1 in shapes[0]
+            or any(broadcast_axes(shape, shapes[0]) is None for shape in given)
+        ):
+            raise InvalidArgumentError(
+                "an elementwise kernel's outputs need one shape, to which its inputs broadcast; "
+                f"the inputs have {given} and the outputs {shapes}"
+            )
+        return super().program(format, schema, dtype, inputs, outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class SourceKernel(ProgramKernel):
+    recipe: Recipe
+    symbol: str
+
+    formats = ("c",)
+
+    def __str__(self) -> str:
+        return f"the C kernel {self.symbol} in {self.recipe.sources[0].path}"
+
+    def check(self, schema: Schema) -> None:
+        """It reads the call record for itself, so any op will do."""
+
+    def program(
+        self,
+        format: str,
+        schema: Schema,
+        dtype: DType,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+    ) -> Program:
+        return _linked(self, schema)
+
+
+@lru_cache(maxsize=512)
+def _linked(kernel: SourceKernel, schema: Schema) -> Program:
+    try:
+        library = loader.build_and_open(kernel.recipe)
+    except CompileError as error:
+        raise CompileError(f"{kernel} did not build:\n{error}") from None
+    return _program(loader.address_of(library, kernel.symbol), schema)
+
+
+def elementwise(statements: str, *, preamble: str = "") -> Kernel:
+    """A kernel from C for one element, in which slots and attrs are scalars.
+
+    It broadcasts, takes any strides, and uses vector instructions and threads. Half types are
+    computed in float32. `preamble` goes before it, at file scope.
+
+    ```python
+    opsdk.elementwise("out = x > 0 ? x : alpha * x;")
+    ```
+    """
+    return ElementwiseKernel(Snippet.here("body", statements), Snippet.here("preamble", preamble))
+
+
+def c_kernel(body: str, *, preamble: str = "") -> Kernel:
+    """A kernel from the body of a C function, compiled on first use.
+
+    Each slot `x` points to contiguous data, and comes with `x_numel`, `x_ndim` and `x_shape`.
+    Attrs go by name. `preamble` goes before the function, at file scope.
+
+    ```python
+    opsdk.c_kernel("for (int64_t i = 0; i < x_numel; ++i) out[i] = x[x_numel - 1 - i];")
+    ```
+    """
+    return BodyKernel(Snippet.here("body", body), Snippet.here("preamble", preamble))
+
+
+def c_source(
+    path: StrPath | Iterable[StrPath],
+    symbol: str,
+    *,
+    include_dirs: StrPath | Iterable[StrPath] = (),
+    flags: str | Iterable[str] = (),
+    library_dirs: StrPath | Iterable[StrPath] = (),
+    libraries: StrPath | Iterable[StrPath] = (),
+) -> Kernel:
+    """A kernel from a function in one or more C or C++ files that include `<opsdk/kernel.h>`.
+
+    A library is a name, as for `-l`, or the path of a file.
+
+    ```python
+    opsdk.c_source("softmax.cc", "softmax", include_dirs=["third_party"], libraries=["z"])
+    ```
+    """
+    if not is_identifier(symbol):
+        raise InvalidArgumentError(
+            f"the symbol must be the name of a C function, received {symbol!r}"
+        )
+    paths = absolute_paths(path)
+    if not paths:
+        raise InvalidArgumentError("c_source needs at least one file")
+    for each in paths:
+        if not Path(each).is_file():
+            raise NotFoundError(f"there is no source file {each}")
+    recipe = Recipe(
+        tuple(map(Source, paths)),
+        absolute_paths(include_dirs),
+        tuple(shlex.split(flags)) if isinstance(flags, str) else _strings(flags),
+        absolute_paths(library_dirs),
+        tuple(os.path.abspath(each) if os.sep in each else each for each in _strings(libraries)),
+    )
+    return SourceKernel(recipe, symbol)
+
+
+def _strings(values: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
+    try:
+        return tuple(
+            map(os.fsdecode, [values] if isinstance(values, str | os.PathLike) else values)
+        )
+    except TypeError:
+        raise InvalidTypeError(
+            f"expected a string, a path or a list of them, received {values!r}"
+        ) from None
+
+
+def absolute_paths(paths: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
+    return tuple(map(os.path.abspath, _strings(paths)))

@@ -1,0 +1,66 @@
+"""An author's C within a Python file, and compiler messages that point into that file."""
+
+import linecache
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opsdk.errors import InvalidTypeError
+from opsdk.runtime.call_site import CallSite, call_site
+
+
+@dataclass(frozen=True)
+class Snippet:
+    role: str
+    text: str
+    site: CallSite
+    """Where it was handed to opsdk. The text is usually nearby."""
+
+    @classmethod
+    def here(cls, role: str, text: object) -> "Snippet":
+        if not isinstance(text, str):
+            raise InvalidTypeError(f"the {role} must be a string of C, received {text!r:.60}")
+        return cls(role, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), call_site())
+
+    def code(self) -> str:
+        """The text, marked by role and not by place, so that moving it does not rebuild it."""
+        # The blank line ends a last line that asks to be continued.
+        return f'#line 1 "<{self.role}>"\n{self.text}\n\n#line 1 "<after the {self.role}>"'
+
+    def mentions(self, name: str) -> bool:
+        return re.search(rf"\b{name}\b", self.text) is not None
+
+    def locate(self, number: int) -> tuple[str, str]:
+        """The place and the text of one of its lines."""
+        own = [line.strip() for line in self.text.split("\n")]
+        index = max(0, min(number, len(own)) - 1)
+        lines = linecache.getlines(self.site.filename)
+
+        def likeness(candidate: int) -> tuple[int, int]:
+            start = candidate - index
+            pairs = zip(own[max(0, -start) :], lines[max(0, start) :], strict=False)
+            return sum(text in line for text, line in pairs), -abs(start + 1 - self.site.line)
+
+        candidates = [n for n, line in enumerate(lines) if own[index] and own[index] in line]
+        if not candidates:
+            return f"{self.site}: line {number} of the {self.role}", own[index]
+        return f"{self.site.filename}:{max(candidates, key=likeness) + 1}", own[index]
+
+
+def relocate(message: str, snippets: Sequence[Snippet]) -> str:
+    """Rewrite a compiler's message in terms of the author's own file."""
+    by_role = {snippet.role: snippet for snippet in snippets}
+
+    def rewritten(found: re.Match[str]) -> str:
+        after, role, number, rest = found.groups()
+        snippet = by_role[role]
+        last = snippet.text.rstrip().count("\n") + 1
+        place, text = snippet.locate(last if after else int(number))
+        return f"{place}: {rest}\n    {text}"
+
+    if not by_role:
+        return message
+    roles = "|".join(by_role)
+    message = re.sub(r"^<[^>\n]*>: (In function|At top level).*\n", "", message, flags=re.M)
+    pattern = rf"^<(after the )?({roles})>:(\d+):(?:\d+:)? (.*)$"
+    return re.sub(pattern, rewritten, message, flags=re.M)

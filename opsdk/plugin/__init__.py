@@ -1,0 +1,1 @@
+"""Plugins: the only way in for backends, published ops, their kernels, and adapters."""

@@ -1,0 +1,95 @@
+"""What the plugins have added, linked together."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from opsdk.core.kernel import Registration
+from opsdk.core.links import Adapter
+from opsdk.core.op import Op
+from opsdk.errors import AlreadyExistsError, OpError
+from opsdk.plugin.hooks import Registry
+from opsdk.runtime.lookup import Driver
+
+
+@dataclass
+class Plugin:
+    name: str
+    module: str
+    registry: Registry
+    failure: str = ""
+    """Why nothing of it is in use."""
+    notes: list[str] = field(default_factory=list)
+
+    def fail(self, error: BaseException) -> None:
+        self.failure = f"{type(error).__name__}: {error}"
+
+
+class Catalog:
+    """A plugin is in it whole, or not at all. Of two that claim a name, the earlier keeps it."""
+
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self.plugins = plugins
+        while not self._link([plugin for plugin in plugins if not plugin.failure]):
+            continue
+
+    def _link(self, working: Sequence[Plugin]) -> bool:
+        """Link them all, or mark the first that cannot be as failed."""
+        self.drivers: dict[str, Driver] = {}
+        self.ops: dict[str, Op] = {}
+        self.adapters: list[Adapter] = []
+        self._kernels: dict[Op, list[Registration]] = {}
+        self._owners: dict[tuple[str, str], str] = {}
+        for step in self._add_names, self._add_kernels:
+            for plugin in working:
+                try:
+                    step(plugin)
+                except OpError as error:
+                    plugin.fail(error)
+                    return False
+        return True
+
+    def _claim(self, plugin: Plugin, kind: str, name: str) -> None:
+        if (kind, name) in self._owners:
+            raise AlreadyExistsError(
+                f"duplicate name: the plugin {self._owners[kind, name]} already has "
+                f"the {kind} {name!r}"
+            )
+        self._owners[kind, name] = plugin.name
+
+    def _add_names(self, plugin: Plugin) -> None:
+        for backend in plugin.registry._backends:
+            self._claim(plugin, "backend", backend.name)
+            self.drivers[backend.name] = Driver(backend)
+        for op in plugin.registry._ops:
+            self._claim(plugin, "op", op.name)
+            self.ops[op.name] = op
+        for adapter in plugin.registry._adapters:
+            self._claim(plugin, "adapter", adapter.name)
+            self.adapters.append(adapter)
+
+    def _add_kernels(self, plugin: Plugin) -> None:
+        plugin.notes = []
+        for name, registration in plugin.registry._kernels:
+            if name in self.ops:
+                registration.kernel.check(self.ops[name].schema)
+                self._kernels.setdefault(self.ops[name], []).append(registration)
+            else:  # A backend may have kernels for an op pack that is not installed.
+                plugin.notes.append(f"its kernel for {name!r} is unused: no plugin has that op")
+
+    def failures(self) -> Iterator[str]:
+        for plugin in self.plugins:
+            if plugin.failure:
+                yield f"The plugin {plugin.name} did not load: {plugin.failure}"
+
+    def kernels_for(self, op: Op) -> Sequence[Registration]:
+        return self._kernels.get(op, ())
+
+    def adapter_for(self, value: object) -> Adapter | None:
+        return next((adapter for adapter in self.adapters if adapter.accepts(value)), None)
+
+    def to_numpy(self, value: object) -> NDArray[Any] | None:
+        adapter = self.adapter_for(value)
+        return None if adapter is None else adapter.to_numpy(value)

@@ -1,0 +1,75 @@
+"""The one hook, and the registry that it is given."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pluggy
+
+from opsdk.core.kernel import Kernel, Layout, Registration
+from opsdk.core.links import Adapter
+from opsdk.core.op import Op
+from opsdk.core.python_kernel import register
+from opsdk.core.schema import is_identifier
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.runtime.backend import Backend
+
+GROUP = "opsdk"
+
+hookimpl = pluggy.HookimplMarker(GROUP)
+hookspec = pluggy.HookspecMarker(GROUP)
+
+
+class Registry:
+    """Collects what one plugin adds. None of it counts unless the plugin's hook returns."""
+
+    def __init__(self, plugin: str) -> None:
+        self._plugin = plugin
+        self._backends: list[Backend] = []
+        self._ops: list[Op] = []
+        self._kernels: list[tuple[str, Registration]] = []
+        self._adapters: list[Adapter] = []
+
+    def add_backend(self, backend: Backend) -> None:
+        """Add a kind of device. Its `devices()` is not called until one is needed."""
+        _check_named(backend, Backend, "add_backend")
+        self._backends.append(backend)
+
+    def add_op(self, op: Op) -> None:
+        """Publish an op as `opsdk.ops.NAME`."""
+        _check_named(op, Op, "add_op")
+        self._ops.append(op)
+
+    def add_kernel(
+        self,
+        op: str,
+        device: str | None,
+        kernel: Kernel | Callable[..., Any],
+        *,
+        layout: Layout = "contiguous",
+    ) -> None:
+        """Add a kernel to an op that any plugin publishes. See `SetKernelFn`."""
+        if not isinstance(op, str):
+            raise InvalidTypeError(f"add_kernel needs the name of an op, received {op!r}")
+        self._kernels.append((op, register(kernel, device, layout, f"the plugin {self._plugin}")))
+
+    def add_adapter(self, adapter: Adapter) -> None:
+        """Let ops take another framework's tensors."""
+        _check_named(adapter, Adapter, "add_adapter")
+        self._adapters.append(adapter)
+
+
+def _check_named(value: object, kind: type, method: str) -> None:
+    if not isinstance(value, kind):
+        raise InvalidTypeError(
+            f"{method} needs an instance of opsdk.{kind.__name__}, received {value!r}"
+        )
+    name = getattr(value, "name", None)
+    if not is_identifier(name):
+        raise InvalidArgumentError(
+            f"{method}: the name must be ASCII letters, digits and underscores, received {name!r}"
+        )
+
+
+@hookspec
+def opsdk_register(registry: Registry) -> None:
+    """Add backends, ops, kernels and adapters. It must not look up a device or call an op."""

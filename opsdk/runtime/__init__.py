@@ -1,0 +1,1 @@
+"""Devices, streams, memory and tensors: all that is the same for every backend."""

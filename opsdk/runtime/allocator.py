@@ -1,0 +1,108 @@
+"""A caching allocator: fresh pages cost as much as the kernel that fills them."""
+
+import threading
+from collections import deque
+from typing import Any
+
+from opsdk.runtime.backend import BackendDevice
+
+_SMALLEST = 512
+_LARGE = 1 << 20
+# Between these two, the cache may hold as much as was ever in use at once.
+_LEAST_CACHE = 16 << 20
+_MOST_CACHE = 1 << 30
+
+
+def _size_class(nbytes: int) -> int:
+    """Round up to one of eight sizes per doubling, which wastes at most an eighth."""
+    step = max(_SMALLEST, 1 << nbytes.bit_length() >> 4)
+    return -(-nbytes // step) * step
+
+
+class Storage:
+    """One allocation, which goes back to the cache when nothing refers to it."""
+
+    __slots__ = ("_allocator", "handle", "size", "writer")
+
+    def __init__(self, allocator: "Allocator", handle: Any, size: int) -> None:
+        self._allocator = allocator
+        self.handle = handle
+        self.size = size
+        self.writer: Any = None  # The stream on which a write was last queued.
+
+    def __del__(self) -> None:
+        self._allocator.release(self.handle, self.size)
+
+
+class Allocator:
+    def __init__(self, device: BackendDevice) -> None:
+        self.lock = threading.Lock()
+        self.in_use = 0
+        self._device = device
+        self._released: deque[tuple[Any, int]] = deque()
+        self._cache: dict[int, list[Any]] = {}  # By size, least recently released first.
+        self._cached = 0
+        self._peak = 0
+
+    def allocate(self, nbytes: int) -> Storage:
+        size = _SMALLEST if nbytes <= _SMALLEST else _size_class(nbytes)
+        with self.lock:
+            if self._released:
+                self._collect()
+            handles = self._cache.get(size)
+            if handles:
+                handle = handles.pop()
+                self._cached -= size
+            else:
+                try:
+                    handle = self._device.alloc(size)
+                except MemoryError:
+                    self._trim(0)
+                    size = max(nbytes, 1)
+                    handle = self._device.alloc(size)
+            self.in_use += size
+            if self.in_use > self._peak:
+                self._peak = self.in_use
+        return Storage(self, handle, size)
+
+    def release(self, handle: Any, size: int) -> None:
+        # A finaliser can run on any thread, even inside `allocate`, so it never waits for the lock.
+        self._released.append((handle, size))
+        if size >= _LARGE and self.lock.acquire(blocking=False):
+            try:
+                self._collect()
+            finally:
+                self.lock.release()
+
+    def empty_cache(self) -> None:
+        with self.lock:
+            self._collect()
+            self._trim(0)
+
+    def stats(self) -> dict[str, int]:
+        with self.lock:
+            self._collect()
+            return {
+                "bytes_in_use": self.in_use,
+                "peak_bytes_in_use": self._peak,
+                "bytes_reserved": self.in_use + self._cached,
+            }
+
+    def _collect(self) -> None:
+        while self._released:
+            handle, size = self._released.popleft()
+            handles = self._cache[size] = self._cache.pop(size, [])
+            handles.append(handle)
+            self.in_use -= size
+            self._cached += size
+        if self._cached > _LEAST_CACHE:
+            self._trim(min(max(self._peak, _LEAST_CACHE), _MOST_CACHE))
+
+    def _trim(self, limit: int) -> None:
+        while self._cached > limit:
+            size, handles = next(iter(self._cache.items()))
+            if handles:
+                self._cached -= size
+                self._device.free(handles.pop())
+            if not handles:
+                del self._cache[size]

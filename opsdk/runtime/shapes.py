@@ -1,0 +1,57 @@
+"""Arithmetic on shapes."""
+
+import math
+from functools import lru_cache
+from typing import TypeAlias
+
+from opsdk.dtypes import DType
+from opsdk.errors import InvalidArgumentError
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_RANK = 64
+MAX_BYTES = 2**63 - 1
+
+
+def checked_nbytes(shape: Shape, dtype: DType) -> int:
+    """The size of a contiguous tensor, if one of this shape can exist."""
+    if len(shape) > MAX_RANK:
+        raise InvalidArgumentError(f"the rank must be at most {MAX_RANK}, received {len(shape)}")
+    if any(size < 0 for size in shape):
+        raise InvalidArgumentError(f"sizes must not be negative, received shape {shape}")
+    # An empty tensor's strides must fit as well, so its zeros do not count.
+    if math.prod(filter(None, shape)) * dtype.itemsize > MAX_BYTES:
+        raise InvalidArgumentError(f"the size of {dtype} {shape} overflows 64 bits")
+    return math.prod(shape) * dtype.itemsize
+
+
+def contiguous_strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def pad_left(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + tuple(shape)
+
+
+@lru_cache(maxsize=256)
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As `numpy.broadcast_shapes`, which stops at rank 32."""
+    rank = max(map(len, shapes), default=0)
+    result = []
+    for sizes in zip(*(pad_left(shape, rank) for shape in shapes), strict=True):
+        others = set(sizes) - {1}
+        if len(others) > 1:
+            listed = " and ".join(map(str, shapes))
+            raise InvalidArgumentError(f"shapes {listed} cannot be broadcast together")
+        result.append(others.pop() if others else 1)
+    return tuple(result)
+
+
+def broadcast_axes(shape: Shape, target: Shape) -> Shape | None:
+    """The axes of `target` along which `shape` is repeated, or None if it does not broadcast."""
+    if len(shape) > len(target):
+        return None
+    padded = pad_left(shape, len(target))
+    axes = tuple(axis for axis, size in enumerate(padded) if size != target[axis])
+    return axes if all(padded[axis] == 1 for axis in axes) else None

@@ -1,0 +1,13 @@
+"""What a simulated device is made of. Vendors may use it to stand in for their own hardware.
+
+```python
+@opsdk.hookimpl
+def opsdk_register(registry):
+    registry.add_backend(SimulatedBackend("mydev", description="simulated MyDev"))
+```
+"""
+
+from opsdk.simulator import library
+from opsdk.simulator.backend import SimulatedBackend, SimulatedDevice
+
+__all__ = ["SimulatedBackend", "SimulatedDevice", "library"]

@@ -1,0 +1,49 @@
+"""Simulated devices: deterministic, and as strict as hardware."""
+
+from opsdk.runtime import settings
+from opsdk.runtime.backend import Backend, BackendDevice
+from opsdk.simulator.memory import Memory
+from opsdk.simulator.stream import SimulatedStream
+
+_MOST_DEVICES = 64
+
+
+class SimulatedDevice(BackendDevice):
+    """A device with `memory` bytes of its own, which runs C kernels from queues."""
+
+    formats = ("c",)
+
+    def __init__(self, memory: int, description: str = "simulated") -> None:
+        self.memory = memory
+        self.description = description
+        self._memory = Memory(memory)
+
+    def alloc(self, nbytes: int) -> int:
+        return self._memory.alloc(nbytes)
+
+    def free(self, handle: int) -> None:
+        self._memory.free(handle)
+
+    def address(self, handle: int) -> int:
+        return self._memory.address(handle)
+
+    def stream(self) -> SimulatedStream:
+        return SimulatedStream(self._memory)
+
+
+class SimulatedBackend(Backend):
+    """`count` simulated devices. OPSDK_<NAME>_DEVICES and OPSDK_<NAME>_MEMORY override both."""
+
+    def __init__(
+        self, name: str, *, count: int = 2, memory: int = 8 << 30, description: str = "simulated"
+    ) -> None:
+        self.name = name
+        self._count = count
+        self._memory = memory
+        self._description = description
+
+    def devices(self) -> list[SimulatedDevice]:
+        prefix = f"OPSDK_{self.name.upper()}"
+        count = settings.count(f"{prefix}_DEVICES", self._count, range(_MOST_DEVICES + 1))
+        memory = settings.size(f"{prefix}_MEMORY", self._memory)
+        return [SimulatedDevice(memory, self._description) for _ in range(count)]

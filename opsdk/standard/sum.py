@@ -1,0 +1,122 @@
+"""sum(xs, out=None), and its gradients."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsdk.core.builder import OpBuilder, build_op
+from opsdk.core.op import Op
+from opsdk.core.slots import Grad, Slot, Vec
+from opsdk.dtypes import HALF, DType
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.runtime.shapes import Shape
+from opsdk.runtime.tensor_array import TensorArray
+from opsdk.standard.examples import sample
+from opsdk.standard.sum_front import sum_arrays, without_empties
+
+_CASES = [(1, (5,)), (2, ()), (3, (4, 7)), (9, (67,)), (2, (0, 3))]
+
+
+def _common_shape(xs: list[Shape]) -> Shape:
+    if not xs:
+        raise InvalidArgumentError("xs must hold at least one tensor, received an empty list")
+    for shape in xs:
+        if shape != xs[0]:
+            raise InvalidArgumentError(f"xs must have one shape, received {xs[0]} and {shape}")
+    return xs[0]
+
+
+def _common_dtype(xs: list[DType]) -> DType:
+    for dtype in xs:
+        if dtype != xs[0]:
+            raise InvalidTypeError(f"xs must have one dtype, received {xs[0]} and {dtype}")
+    return xs[0]
+
+
+def _sum_reference(xs: list[NDArray[Any]]) -> NDArray[Any]:
+    terms = [x for x in xs if x.size] or xs[:1]
+    dtype = terms[0].dtype
+    widened = (x.astype(np.float32 if dtype in HALF else dtype) for x in terms)
+    return np.asarray(functools.reduce(np.add, widened)).astype(dtype)
+
+
+def _sum_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+    for count, shape in [*_CASES, (3, (150_001,))]:
+        yield ([sample(rng, shape, dtype) for _ in range(count)],), {}
+
+
+def _summing(name: str, terms: Slot, result: str | Slot) -> OpBuilder:
+    return (
+        build_op(name)
+        .Inputs([terms])
+        .Outputs([result])
+        .SetInferShapeFn(_common_shape)
+        .SetInferDtypeFn(_common_dtype)
+        .SetShareLoD({terms: result})
+        .SetReferenceFn(_sum_reference)
+        .SetExamplesFn(_sum_examples)
+    )
+
+
+def _grad_shapes(xs: list[Shape], out_grad: Shape) -> list[Shape]:
+    for shape in xs:
+        if 0 not in shape and shape != out_grad:
+            raise InvalidArgumentError(f"out_grad must have shape {shape}, received {out_grad}")
+    return xs
+
+
+def _grad_reference(xs: list[NDArray[Any]], out_grad: NDArray[Any]) -> list[NDArray[Any]]:
+    return [out_grad.copy() if x.size else np.empty(x.shape, out_grad.dtype) for x in xs]
+
+
+def _grad_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+    for count, shape in _CASES:
+        out_grad, *xs = (sample(rng, shape, dtype) for _ in range(count + 1))
+        yield (xs, out_grad), {}
+
+
+class Sum(Op):
+    """The element-wise sum of a list of tensors of one dtype and shape, added left to right.
+
+    Empty tensors are skipped. Half types accumulate in float32, and integers wrap. `out` may be any
+    of the inputs. A list of TensorArrays is added slot by slot.
+    """
+
+    _positional_out = True
+
+    def _apply(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
+        (xs,) = inputs
+        if isinstance(xs, list | tuple):
+            if any(isinstance(each, TensorArray) for each in (*xs, out)):
+                return sum_arrays(self, xs, out)
+            xs = without_empties(xs)
+        return super()._apply([xs], attrs, out)
+
+
+_terms = Vec("Xs")
+
+sum_grad_grad = Sum(
+    _summing("sum_grad_grad", Grad(Grad(_terms)), Grad(Grad("Out"))).Build().declaration
+)
+
+sum_grad = (
+    build_op("sum_grad")
+    .Inputs([_terms, Grad("Out")])
+    .Outputs([Grad(_terms)])
+    .SetDispatchInput(Grad("Out"))
+    .SetInferShapeFn(_grad_shapes)
+    .SetInferDtypeFn(lambda xs, out_grad: out_grad)
+    .SetGradOp(sum_grad_grad)
+    .SetReferenceFn(_grad_reference)
+    .SetExamplesFn(_grad_examples)
+    .Build()
+)
+
+sum = Sum(_summing("sum", _terms, "Out").SetGradOp(sum_grad).Build().declaration)
+
+OPS = (sum, sum_grad, sum_grad_grad)

@@ -1,0 +1,105 @@
+"""tile(x, repeat_times), and its gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsdk.core.builder import OpBuilder, build_op
+from opsdk.core.op import Op
+from opsdk.core.results import sum_to_shape
+from opsdk.core.slots import Grad, Slot
+from opsdk.dtypes import DType
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.runtime.shapes import Shape, pad_left
+from opsdk.standard.examples import sample
+
+_CASES = [((3,), [2]), ((2, 3), [3, 1]), ((2, 1), [2, 2, 5]), ((3, 2), [2]), ((), [3]), ((2,), [0])]
+
+
+def _aligned(x: Shape, repeat_times: list[int]) -> Iterator[tuple[int, int]]:
+    """Each axis's repeats and size."""
+    rank = max(len(x), len(repeat_times))
+    return zip(pad_left(tuple(repeat_times), rank), pad_left(x, rank), strict=True)
+
+
+def _tiled_shape(x: Shape, repeat_times: list[int]) -> Shape:
+    if any(repeats < 0 for repeats in repeat_times):
+        raise InvalidArgumentError(f"repeat_times must not be negative, received {repeat_times}")
+    return tuple(repeats * size for repeats, size in _aligned(x, repeat_times))
+
+
+def _tile_reference(x: NDArray[Any], repeat_times: list[int]) -> NDArray[Any]:
+    return np.tile(x, repeat_times)
+
+
+def _tile_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+    for shape, repeats in [*_CASES, ((129, 65), [5, 7])]:
+        yield (sample(rng, shape, dtype), repeats), {}
+
+
+def _tiling(name: str, source: str | Slot, result: str | Slot) -> OpBuilder:
+    return (
+        build_op(name)
+        .Inputs([source])
+        .Outputs([result])
+        .Attrs(["repeat_times: list[int]"])
+        .SetInferShapeFn(_tiled_shape)
+        .SetReferenceFn(_tile_reference)
+        .SetExamplesFn(_tile_examples)
+    )
+
+
+def _grad_shape(x: Shape, out_grad: Shape, repeat_times: list[int]) -> Shape:
+    if out_grad != (tiled := _tiled_shape(x, repeat_times)):
+        raise InvalidArgumentError(f"out_grad must have shape {tiled}, received {out_grad}")
+    return x
+
+
+def _grad_dtype(x: DType, out_grad: DType) -> DType:
+    if out_grad != x:
+        raise InvalidTypeError(f"out_grad must be {x}, as x is, received {out_grad}")
+    return x
+
+
+def _grad_reference(x: NDArray[Any], out_grad: NDArray[Any], repeat_times: list[int]) -> Any:
+    axes = list(_aligned(x.shape, repeat_times))
+    blocks = out_grad.reshape([each for pair in axes for each in pair])
+    summed = sum_to_shape(blocks, tuple(each for _, size in axes for each in (1, size)))
+    return summed.reshape(x.shape)
+
+
+def _grad_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+    for shape, repeats in _CASES:
+        out_grad = sample(rng, _tiled_shape(shape, repeats), dtype)
+        yield (sample(rng, shape, dtype), out_grad, repeats), {}
+
+
+class Tile(Op):
+    """Repeat x along each axis, as `numpy.tile` does.
+
+    `repeat_times` is a list of ints or one-element tensors, or a 1-d integer tensor.
+    """
+
+
+tile_grad_grad = _tiling("tile_grad_grad", Grad(Grad("X")), Grad(Grad("Out"))).Build()
+
+tile_grad = (
+    build_op("tile_grad")
+    .Inputs(["X", Grad("Out")])
+    .Outputs([Grad("X")])
+    .Attrs(["repeat_times: list[int]"])
+    .SetInferShapeFn(_grad_shape)
+    .SetInferDtypeFn(_grad_dtype)
+    .SetGradOp(tile_grad_grad)
+    .SetReferenceFn(_grad_reference)
+    .SetExamplesFn(_grad_examples)
+    .Build()
+)
+
+tile = Tile(_tiling("tile", "X", "Out").SetGradOp(tile_grad).Build().declaration)
+
+OPS = (tile, tile_grad, tile_grad_grad)

@@ -1,0 +1,56 @@
+"""The standard ops, in terms of the NPU vendor's."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import opsdk
+from opsdk import Context, Tensor, dtypes
+from opsdk_npu.runner import COMPARISONS, NpuOpRunner, check_rank
+
+
+def size(x: Tensor, ctx: Context) -> None:
+    NpuOpRunner("Size", [x], ctx.outputs).run(ctx.stream)
+
+
+def add_n(xs: list[Tensor], ctx: Context) -> None:
+    name, attrs = ("Add", {}) if len(xs) == 2 else ("AddN", {"N": len(xs)})
+    NpuOpRunner(name, xs, ctx.outputs, attrs).run(ctx.stream)
+
+
+def add_n_grad(xs: list[Tensor], out_grad: Tensor, ctx: Context) -> None:
+    for x_grad in ctx.outputs[0]:
+        if x_grad.size:
+            ctx.stream.copy(x_grad, out_grad)
+
+
+def tile(x: Tensor, repeat_times: list[int], ctx: Context) -> None:
+    check_rank("tile", "x", x.ndim)
+    check_rank("tile", "repeat_times", len(repeat_times))
+    NpuOpRunner("TileD", [x], ctx.outputs, {"multiples": repeat_times}).run(ctx.stream)
+
+
+def tile_grad(x: Tensor, out_grad: Tensor, repeat_times: list[int], ctx: Context) -> None:
+    NpuOpRunner("TileGradD", [out_grad], ctx.outputs, {"multiples": repeat_times}).run(ctx.stream)
+
+
+def _comparison(relation: str) -> Callable[..., None]:
+    def compare(x: Tensor, y: Tensor, ctx: Context) -> None:
+        NpuOpRunner(COMPARISONS[relation], [x, y], ctx.outputs).run(ctx.stream)
+
+    return compare
+
+
+_numbers = opsdk.dispatch_types(dtypes.ALL - ["bool"])
+_ordered = opsdk.dispatch_types(dtypes.ALL - dtypes.COMPLEX)
+
+KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
+    ("size", size, "contiguous"),
+    ("sum", _numbers(add_n), "elementwise"),
+    ("sum_grad", _numbers(add_n_grad), "contiguous"),
+    ("sum_grad_grad", _numbers(add_n), "elementwise"),
+    ("tile", tile, "contiguous"),
+    ("tile_grad", _numbers(tile_grad), "contiguous"),
+    ("tile_grad_grad", _numbers(tile), "contiguous"),
+    *((name, _comparison(name), "elementwise") for name in list(COMPARISONS)[:2]),
+    *((name, _ordered(_comparison(name)), "elementwise") for name in list(COMPARISONS)[2:]),
+]

@@ -1,0 +1,67 @@
+"""What many tests need."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import opsdk
+
+ROOT = Path(__file__).parents[1]
+
+
+def declare(kernel=None, inputs=("X",), outputs=("Out",), attrs=(), name="op"):
+    """A builder, to go on with."""
+    builder = opsdk.build_op(name).Inputs(inputs).Outputs(outputs).Attrs(attrs)
+    return builder if kernel is None else builder.SetKernelFn(kernel)
+
+
+def make_op(*args, **kwargs):
+    return declare(*args, **kwargs).Build()
+
+
+def values(result):
+    """Any result as nested lists."""
+    if isinstance(result, list | tuple | opsdk.TensorArray):
+        return [values(each) for each in result]
+    if isinstance(result, opsdk.Tensor):
+        result = result.numpy()
+    return None if result is None else result.tolist()
+
+
+def assert_same_bits(actual, expected):
+    """One dtype, one shape and the same bits, but for the payloads of NaNs."""
+    actual = actual.numpy() if isinstance(actual, opsdk.Tensor) else actual
+    expected = np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+
+    def canonical(array):
+        flat = array.flatten()
+        if flat.dtype.kind == "c":
+            flat = flat.view(flat.real.dtype)
+        with np.errstate(invalid="ignore"):
+            is_nan = flat != flat
+        if is_nan.any():
+            flat[is_nan] = np.nan
+        return flat.view(f"u{flat.itemsize}")
+
+    np.testing.assert_array_equal(canonical(actual), canonical(expected))
+
+
+def run_python(*arguments, check=True, cwd=None, **environment):
+    """Run a new interpreter on a piece of code, or else on command-line arguments."""
+    if len(arguments) == 1 and isinstance(arguments[0], str):
+        arguments = "-c", textwrap.dedent(arguments[0])
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
