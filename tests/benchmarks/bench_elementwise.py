@@ -1,0 +1,61 @@
+"""A fused expression on float32 [2**24], beside the other ways to fuse one."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numba
+import numexpr
+import numpy as np
+import torch
+from harness import Scorecard, race
+
+import opsdk
+
+torch.set_num_threads(int(os.environ["OPSDK_NUM_THREADS"]))
+
+ours = (
+    opsdk.build_op("select")
+    .Inputs(["X", "Y"])
+    .Outputs(["Out"])
+    .Attrs(["a: float"])
+    .SetKernelFn(opsdk.elementwise("out = x > 0 ? x * y + 1 : a * x;"))
+    .Build()
+)
+
+
+@numba.njit(parallel=True)
+def in_numba(x, y, a):
+    out = np.empty_like(x)
+    for i in numba.prange(x.size):
+        positive, negative = x[i] * y[i] + np.float32(1), a * x[i]
+        out[i] = positive if x[i] > 0 else negative
+    return out
+
+
+in_torch = torch.compile(lambda x, y, a: torch.where(x > 0, x * y + 1, a * x))
+in_jax = jax.jit(lambda x, y, a: jnp.where(x > 0, x * y + 1, a * x))
+
+x, y = np.random.default_rng(0).standard_normal((2, 2**24), np.float32)
+a = np.float32(0.25)
+torch_arguments = torch.tensor(x), torch.tensor(y), 0.25
+jax_arguments = jnp.asarray(x), jnp.asarray(y), a
+runs = {
+    "opsdk": lambda: ours(x, y, 0.25),
+    "NumPy": lambda: np.where(x > 0, x * y + 1, a * x),
+    "numexpr": lambda: numexpr.evaluate("where(x > 0, x * y + 1, a * x)", globals()),
+    "Numba": lambda: in_numba(x, y, a),
+    "torch.compile": lambda: in_torch(*torch_arguments),
+    "jax.jit": lambda: in_jax(*jax_arguments).block_until_ready(),
+}
+expected = runs["NumPy"]()
+assert np.array_equal(runs["opsdk"](), expected)
+for name, run in runs.items():
+    assert np.allclose(np.asarray(run()), expected, atol=1e-5), name
+
+times = race(runs, rounds=11, pause=0.02)
+card, own = Scorecard(), times.pop("opsdk")
+for peer, theirs in times.items():
+    limit = 1 / 5 if peer == "NumPy" else 1.1
+    card.cost("x > 0 ? x * y + 1 : a * x", own, peer, theirs, at_most=limit)
+card.print()
