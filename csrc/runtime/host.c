@@ -9,12 +9,7 @@
 
 enum { ALIGNMENT = 64 };
 
-/* An allocation that malloc served: this header, the shape, the strides, and then the data. */
-typedef struct block {
-  struct block *next;
-  void *data;
-  int64_t axes[];
-} block;
+typedef opsdk_block block;
 
 typedef struct {
   opsdk_call call;
@@ -88,19 +83,23 @@ static int32_t allocate(opsdk_call *call, opsdk_tensor *tensor, opsdk_dtype dtyp
   return status;
 }
 
-static void release(opsdk_call *call, void *data) {
-  record *self = call->host;
-  if (self->owner) {
-    opsdk_python_release(self->owner, data);
-    return;
-  }
+/* Takes the block that holds `data` off the call's list. */
+static block *detach(record *self, void *data) {
   lock(self);
   block **link = &self->blocks;
   while (*link && (*link)->data != data) link = &(*link)->next;
   block *found = *link;
   if (found) *link = found->next;
   unlock(self);
-  free(found);
+  return found;
+}
+
+static void release(opsdk_call *call, void *data) {
+  record *self = call->host;
+  if (self->owner)
+    opsdk_python_release(self->owner, data);
+  else
+    free(detach(self, data));
 }
 
 int64_t opsdk_record_size(const opsdk_frame *frame) {
@@ -147,6 +146,9 @@ int32_t opsdk_invoke(opsdk_kernel kernel, const opsdk_frame *frame, void *memory
 
   int32_t status = kernel(&self->call);
 
+  if (frame->keeps_outputs && status == OPSDK_OK)
+    for (opsdk_slot *slot = self->call.outputs; slot < self->slots + slot_count; ++slot)
+      for (int64_t k = 0; k < slot->count; ++k) detach(self, slot->tensors[k].data);
   while (self->blocks) {
     block *next = self->blocks->next;
     free(self->blocks);

@@ -26,6 +26,10 @@ class Kernel(ABC):
     """The formats of program that it can become. A Python kernel has none."""
     is_elementwise: ClassVar[bool] = False
     """Whether it broadcasts its inputs, and has the layout "elementwise"."""
+    allocates_outputs: ClassVar[bool] = False
+    """Whether it allocates every output that is not in place, whatever was inferred."""
+    overrules_inference: ClassVar[bool] = False
+    """Whether the outputs that it allocates stand, so that a call need not infer them."""
 
     @abstractmethod
     def check(self, schema: Schema) -> None:

@@ -15,6 +15,8 @@ from opsdk.runtime.call import Spec, flatten, map_slot, members
 from opsdk.runtime.device import Device
 from opsdk.runtime.tensor import check_dtype
 
+_UNKNOWN = Spec(as_dtype("float32"), (-1,))
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -34,6 +36,8 @@ class Plan:
     """The program, as the device loaded it. A Python kernel has a function in its place."""
     function: Callable[..., Any] | None = None
     takes_ctx: bool = False
+    promised: tuple[Any, ...] | None = None
+    """What the outputs that a program allocates must be like, or None if they may be anything."""
 
 
 class MissingKernelError(UnimplementedError):
@@ -58,7 +62,8 @@ def make_plan(
     lead: int | None,
 ) -> Plan:
     schema = declaration.schema
-    outputs = declaration.inference(inputs, attrs, lead)
+    overruled = _overrules_inference(kernels, device, inputs, lead)
+    outputs = _unknown(schema, inputs) if overruled else declaration.inference(inputs, attrs, lead)
     specs: list[Spec] = flatten(outputs)
     leaders = specs if lead is None else members(inputs[lead])
     if not leaders:
@@ -70,11 +75,16 @@ def make_plan(
         raise MissingKernelError(_missing_kernel(kernels, device, dtype))
     for spec in specs:
         check_dtype(device, spec.dtype)
-    facts = (schema, device, dtype, tuple(outputs), chosen.layout)
-    has_unsized = any(-1 in spec.shape for spec in specs)
-    is_empty = not has_unsized and all(0 in spec.shape for spec in specs)
-
     kernel = chosen.kernel
+    promised = None if overruled else tuple(outputs)
+    if kernel.allocates_outputs:
+        pairs = zip(outputs, schema.inplace, strict=True)
+        outputs = [map_slot(_unsized, slot) if source is None else slot for slot, source in pairs]
+    facts = (schema, device, dtype, tuple(outputs), chosen.layout)
+    has_unsized = any(-1 in spec.shape for spec in flatten(outputs))
+    skippable = not (has_unsized or kernel.allocates_outputs)
+    is_empty = skippable and all(0 in spec.shape for spec in specs)
+
     if isinstance(kernel, PythonKernel):
         function = kernel.bind(schema, dtype)
         return Plan(*facts, has_unsized, is_empty, None, function, kernel.names("ctx"))
@@ -82,7 +92,27 @@ def make_plan(
     assert isinstance(kernel, ProgramKernel)
     assert format is not None
     program = kernel.program(format, schema, dtype, inputs, outputs)
-    return Plan(*facts, has_unsized, is_empty, device._load(program))
+    return Plan(*facts, has_unsized, is_empty, device._load(program), promised=promised)
+
+
+def _overrules_inference(
+    kernels: Sequence[Registration], device: Device, inputs: Sequence[Any], lead: int | None
+) -> bool:
+    if not any(each.kernel.overrules_inference for each in kernels):
+        return False
+    chosen = select(kernels, device, (_UNKNOWN if lead is None else members(inputs[lead])[0]).dtype)
+    return chosen is not None and chosen.kernel.overrules_inference
+
+
+def _unknown(schema: Schema, inputs: Sequence[Any]) -> list[Any]:
+    return [
+        inputs[source] if source is not None else [_UNKNOWN] if slot.vec else _UNKNOWN
+        for slot, source in zip(schema.outputs, schema.inplace, strict=True)
+    ]
+
+
+def _unsized(spec: Spec) -> Spec:
+    return Spec(spec.dtype, (-1,) * max(len(spec.shape), 1))
 
 
 def _missing_kernel(kernels: Sequence[Registration], device: Device, dtype: DType) -> str:

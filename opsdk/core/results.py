@@ -57,7 +57,13 @@ def accept_returned(plan: Plan, returned: Any, inputs: Sequence[Any]) -> list[An
 
 def check_allocated(plan: Plan, outputs: Sequence[Any]) -> None:
     """Check the outputs that a program sized for itself."""
-    for slot, output, expected in zip(plan.schema.outputs, outputs, plan.outputs, strict=True):
+    if plan.promised is None:
+        return
+    for slot, output, expected in zip(plan.schema.outputs, outputs, plan.promised, strict=True):
+        if slot.optional and (output is None or expected is None):
+            continue
+        if (count := len(members(output))) != len(members(expected)):
+            raise _disagreement(plan, slot, f"{len(members(expected))} tensors", count)
         for array, spec in zip(members(output), members(expected), strict=True):
             if type(array) is Spec:
                 raise _disagreement(plan, slot, spec, "nothing; size it with OPSDK_ALLOC")

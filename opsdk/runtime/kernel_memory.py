@@ -43,11 +43,12 @@ class KernelMemory:
             return found[0] if found else output
 
         for index, slot in enumerate(call.outputs):
-            tensors = record.outputs[index].tensors
-            if type(slot) is list:
-                call.outputs[index] = [allocated(each, tensors[n]) for n, each in enumerate(slot)]
-            elif slot is not None:
-                call.outputs[index] = allocated(slot, tensors[0])
+            tensors, count = record.outputs[index].tensors, record.outputs[index].count
+            if type(slot) is list and slot:
+                given = slot[:count] + slot[-1:] * (count - len(slot))
+                call.outputs[index] = [allocated(each, tensors[n]) for n, each in enumerate(given)]
+            elif type(slot) is Spec:
+                call.outputs[index] = allocated(slot, tensors[0]) if count else None
 
 
 @ffi.def_extern(error=lib.OPSDK_FATAL)  # type: ignore[untyped-decorator]

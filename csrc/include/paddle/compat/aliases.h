@@ -1,0 +1,34 @@
+// The other names that Paddle's types have had.
+#pragma once
+
+#include "tensor.h"
+
+namespace paddle {
+namespace experimental {
+using paddle::CppTypeToDataType, paddle::DataTypeToCppType, paddle::SizeOf;
+using paddle::DataLayout, paddle::DataType, paddle::IntArray, paddle::Scalar, paddle::Tensor;
+}  // namespace experimental
+
+namespace platform {
+using paddle::bfloat16, paddle::complex128, paddle::complex64, paddle::float16;
+using paddle::CPUPlace, paddle::is_cpu_place, paddle::is_gpu_place, paddle::Place;
+}  // namespace platform
+
+inline size_t size_of(DataType dtype) { return SizeOf(dtype); }
+inline std::string ToString(DataType dtype) { return DataTypeToString(dtype); }
+}  // namespace paddle
+
+namespace phi {
+using common::DDim, common::make_ddim, common::product, common::vectorize;
+using paddle::AllocationType, paddle::is_cpu_place, paddle::is_gpu_place, paddle::Place;
+using paddle::bfloat16, paddle::complex128, paddle::complex64, paddle::float16;
+using paddle::CppTypeToDataType, paddle::DataTypeToCppType, paddle::DataTypeToString;
+using paddle::CPUPlace, paddle::GPUPinnedPlace, paddle::GPUPlace, paddle::XPUPlace;
+using paddle::DataLayout, paddle::DataType, paddle::IntArray, paddle::Scalar, paddle::SizeOf;
+
+namespace dtype {
+using paddle::bfloat16, paddle::complex128, paddle::complex64, paddle::float16;
+template <class T>
+using complex = paddle::detail::Complex<T>;
+}  // namespace dtype
+}  // namespace phi

@@ -1,0 +1,74 @@
+// float16 and bfloat16, which compute in float and round each result.
+#pragma once
+
+#include <opsdk/half.h>
+
+#include <limits>
+#include <type_traits>
+
+namespace paddle::detail {
+
+template <int MantissaBits>
+struct Half {
+  uint16_t x;
+
+  Half() = default;
+
+  template <class T, class = decltype(static_cast<float>(std::declval<const T &>()))>
+  explicit Half(const T &value)
+      : x(MantissaBits == 10 ? opsdk_to_float16(static_cast<float>(value)).bits
+                             : opsdk_to_bfloat16(static_cast<float>(value)).bits) {}
+
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Half &operator=(T value) {
+    return *this = Half(value);
+  }
+
+  operator float() const {
+    return MantissaBits == 10 ? opsdk_from_float16({x}) : opsdk_from_bfloat16({x});
+  }
+
+  static constexpr Half from_bits(unsigned bits) {
+    Half half{};
+    half.x = static_cast<uint16_t>(bits);
+    return half;
+  }
+
+  friend Half operator-(Half a) { return from_bits(a.x ^ 0x8000u); }
+  friend Half operator+(Half a, Half b) { return Half(float(a) + float(b)); }
+  friend Half operator-(Half a, Half b) { return Half(float(a) - float(b)); }
+  friend Half operator*(Half a, Half b) { return Half(float(a) * float(b)); }
+  friend Half operator/(Half a, Half b) { return Half(float(a) / float(b)); }
+  Half &operator+=(float other) { return *this = float(*this) + other; }
+  Half &operator-=(float other) { return *this = float(*this) - other; }
+  Half &operator*=(float other) { return *this = float(*this) * other; }
+  Half &operator/=(float other) { return *this = float(*this) / other; }
+};
+
+}  // namespace paddle::detail
+
+namespace paddle {
+using float16 = detail::Half<10>;
+using bfloat16 = detail::Half<7>;
+}  // namespace paddle
+
+template <int MantissaBits>
+struct std::numeric_limits<paddle::detail::Half<MantissaBits>> {
+ private:
+  using Half = paddle::detail::Half<MantissaBits>;
+  static constexpr unsigned kUnit = 1u << MantissaBits, kInfinity = 0x8000 - kUnit,
+                            kOne = 0x4000 - kUnit;
+
+ public:
+  static constexpr bool is_specialized = true, is_signed = true, is_integer = false,
+                        is_exact = false, has_infinity = true, has_quiet_NaN = true;
+  static constexpr int radix = 2, digits = MantissaBits + 1;
+
+  static constexpr Half denorm_min() { return Half::from_bits(1); }
+  static constexpr Half min() { return Half::from_bits(kUnit); }
+  static constexpr Half max() { return Half::from_bits(kInfinity - 1); }
+  static constexpr Half lowest() { return Half::from_bits(0x8000 | (kInfinity - 1)); }
+  static constexpr Half epsilon() { return Half::from_bits(kOne - MantissaBits * kUnit); }
+  static constexpr Half infinity() { return Half::from_bits(kInfinity); }
+  static constexpr Half quiet_NaN() { return Half::from_bits(kInfinity | kUnit >> 1); }
+};

@@ -1,0 +1,4 @@
+// The header's path in Paddle Inference.
+#pragma once
+
+#include "../../extension.h"

@@ -1,0 +1,95 @@
+"""Inference that asks the source's own shape and dtype functions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from opsdk.core.inference import Inference, InferFn
+from opsdk.core.schema import Schema
+from opsdk.dtypes import DType, as_dtype, from_dlpack_type
+from opsdk.errors import InferenceError, OpError
+from opsdk.native.paddle.registry import Definition
+from opsdk.native.paddle.schema import updated_inputs
+from opsdk.runtime import lookup
+from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.call import Call, Spec, map_slot
+from opsdk.runtime.shapes import Shape
+
+_INT64 = as_dtype("int64")
+
+
+def _shapes(words: Iterator[int]) -> list[Shape]:
+    return [tuple(max(size, -1) for size in islice(words, rank)) for rank in words]
+
+
+def _dtypes(words: Iterator[int]) -> list[DType]:
+    return [from_dlpack_type(code, next(words)) for code in words]
+
+
+@dataclass(frozen=True)
+class _SourceFunction:
+    """A function in the library. csrc/include/paddle/compat/inference_call.h is its other half."""
+
+    kind: str
+    function: CFunction
+    schema: Schema
+    updated: Sequence[int | None]
+    as_spec: Callable[[Any], Spec]
+    decode: Callable[[Iterator[int]], list[Any]]
+
+    def __call__(self, /, *inputs: Any, **attrs: Any) -> list[Any]:
+        specs = [map_slot(self.as_spec, slot) for slot in inputs]
+        outputs: list[Any] = [Spec(_INT64, (-1,))]
+        call = Call(
+            f"inferring {self.kind}s", lookup.host(), _INT64, specs, outputs, (*attrs.values(),)
+        )
+        try:
+            self.function(call)
+        except OpError as error:
+            error.args = (str(error).removeprefix(f"{call.name}: "),)
+            raise
+        return self._spread(self.decode(iter(outputs[0].tolist())), inputs)
+
+    def _spread(self, answers: list[Any], inputs: Sequence[Any]) -> list[Any]:
+        """One entry for each output. A Vec takes the answers that the others leave over."""
+        slots = self.schema.outputs
+        fresh = [slot for slot, source in zip(slots, self.updated, strict=True) if source is None]
+        has_vec = any(slot.vec for slot in fresh)
+        if len(answers) < len(fresh) - has_vec:
+            raise InferenceError(
+                f"the {self.kind} function must return {len(fresh)} {self.kind}s, "
+                f"and returned {len(answers)}"
+            )
+        includes_inplace = not has_vec and len(answers) >= len(slots)
+        remaining, spread = iter(answers), []
+        for slot, source in zip(slots, self.updated, strict=True):
+            if source is not None:
+                spread.append(inputs[source])
+                if includes_inplace:
+                    next(remaining)
+            elif slot.vec:
+                several = list(islice(remaining, len(answers) - len(fresh) + 1))
+                spread.append(several[0] if self.kind == "dtype" and len(several) == 1 else several)
+            else:
+                spread.append(next(remaining))
+        return spread
+
+
+def inference_of(definition: Definition, schema: Schema) -> Inference:
+    def infer_fn(kind: str, address: int | None, arity: int, *codec: Any) -> InferFn | None:
+        if not address:
+            return None
+        attrs = schema.attrs if arity > len(schema.inputs) else ()
+        function = CFunction(address, [attr.kind for attr in attrs])
+        asked = _SourceFunction(kind, function, schema, updated_inputs(definition), *codec)
+        return InferFn(asked, tuple(range(len(attrs))))
+
+    shape_codec = (lambda shape: Spec(_INT64, shape)), _shapes
+    dtype_codec = (lambda dtype: Spec(dtype, ())), _dtypes
+    return Inference(
+        schema,
+        infer_fn("shape", definition.infer_shape, definition.shape_arity, *shape_codec),
+        infer_fn("dtype", definition.infer_dtype, definition.dtype_arity, *dtype_codec),
+        broadcasts=False,
+    )

@@ -1,0 +1,67 @@
+"""From the arguments of Paddle's `load` to a recipe."""
+
+import os
+import re
+import shlex
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
+from opsdk.native.kernels import StrPath, absolute_paths
+from opsdk.native.recipe import Recipe, Source, check_flags
+
+Paths: TypeAlias = StrPath | Iterable[StrPath]
+Flags: TypeAlias = str | Sequence[str]
+
+_FLAGS = (
+    "-fvisibility=hidden",
+    "-fvisibility-inlines-hidden",
+    "-fno-strict-aliasing",  # mutable_data reuses memory under another dtype.
+    "-pthread",
+    "-w",  # Sources count on warnings not being errors, even under -Werror.
+    "-Wno-narrowing",
+)
+_OLDER_STANDARD = re.compile(r"-std=(c|gnu)\+\+(98|03|0x|11|1y|14)")
+
+
+def source_files(sources: Paths) -> tuple[str, ...]:
+    paths = tuple(dict.fromkeys(absolute_paths(sources)))
+    if cuda := [path for path in paths if path.endswith(".cu")]:
+        _warn(f"opsdk builds no CUDA, and leaves out {', '.join(cuda)}")
+    files = tuple(path for path in paths if path not in cuda)
+    if not files:
+        raise InvalidArgumentError("sources must hold at least one C++ file")
+    for path in files:
+        if not os.path.isfile(path):
+            raise NotFoundError(f"there is no source file {path}")
+    return files
+
+
+def usable_flags(flags: Flags | None) -> tuple[str, ...]:
+    """Without those that the header or the process cannot bear."""
+    words = shlex.split(flags) if isinstance(flags, str) else flags or ()
+    if not isinstance(words, list | tuple) or not all(isinstance(word, str) for word in words):
+        raise InvalidTypeError(f"flags must be a list of strings, received {flags!r}")
+    usable = []
+    for word in words:
+        try:
+            check_flags([word])
+        except InvalidArgumentError:
+            _warn(f"{word} is left out: it would change the whole process's floating-point mode")
+        else:
+            usable.append(word)
+    return tuple(word for word in usable if not _OLDER_STANDARD.fullmatch(word))
+
+
+def recipe_for(
+    files: tuple[str, ...],
+    flags: tuple[str, ...],
+    include_dirs: tuple[str, ...],
+    library_dirs: tuple[str, ...],
+) -> Recipe:
+    return Recipe(tuple(map(Source, files)), include_dirs, (*_FLAGS, *flags), library_dirs)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)  # This, its caller, `load`, and then the user.

@@ -1,0 +1,87 @@
+"""An op's schema, from Paddle's spelling of it.
+
+Paddle binds by position and allows any text as a name, so names are mended here, never refused.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opsdk.core.attrs import Attr, parse_attr
+from opsdk.core.schema import RESERVED, Schema, is_identifier
+from opsdk.core.slots import Slot
+from opsdk.errors import InvalidArgumentError
+from opsdk.native.paddle.registry import Definition
+
+
+def identity(spelling: str) -> str:
+    """What tells one slot from another: "X@VECTOR@GRAD" is "X@GRAD"."""
+    return re.sub("@(VECTOR|OPTIONAL|NEW)", "", spelling)
+
+
+def position_of(spelling: str, slots: Sequence[str]) -> int | None:
+    wanted = identity(spelling)
+    return next((index for index, each in enumerate(slots) if identity(each) == wanted), None)
+
+
+def attr_name(declaration: str) -> str:
+    return declaration.partition(":")[0].strip()
+
+
+def updated_inputs(definition: Definition) -> list[int | None]:
+    """For each output, the input that the kernel updates to make it."""
+    updated: list[int | None] = [None] * len(definition.outputs)
+    for source, target in definition.inplace:
+        index = position_of(source, definition.inputs)
+        position = position_of(target, definition.outputs)
+        if index is None or position is None:
+            raise InvalidArgumentError(
+                f"SetInplaceMap maps {source!r} to {target!r}, but the inputs are "
+                f"{definition.inputs} and the outputs {definition.outputs}"
+            )
+        updated[position] = index
+    return updated
+
+
+def schema_of(definition: Definition) -> Schema:
+    taken = set(RESERVED)
+    inputs = tuple(_slot(spelling, taken) for spelling in definition.inputs)
+    attrs = tuple(_attr(declaration, taken) for declaration in definition.attrs)
+    outputs = []
+    updated = updated_inputs(definition)
+    for spelling, source in zip(definition.outputs, updated, strict=True):
+        slot = _slot(spelling, taken)
+        # Sources leave out Optional and Vec where they follow from an input.
+        primal = position_of(identity(spelling).removesuffix("@GRAD"), definition.inputs)
+        if source is not None:
+            slot = replace(slot, vec=inputs[source].vec, optional=inputs[source].optional)
+        elif slot.grad_order and primal is not None and inputs[primal].optional:
+            slot = replace(slot, optional=True)
+        outputs.append(slot)
+    # A grad op updates copies, so that to its callers none of its outputs is in place.
+    unrelated = (None,) * len(outputs)
+    inplace = unrelated if definition.order else tuple(updated)
+    return Schema(definition.name, inputs, tuple(outputs), attrs, inplace, unrelated)
+
+
+def _mended(name: str) -> str:
+    return re.sub(r"^(?=\d|$)|\W", "_", name, flags=re.ASCII)
+
+
+def _slot(spelling: str, taken: set[str]) -> Slot:
+    base, *marks = spelling.split("@")
+    base = _mended(base) + "_new" * ("NEW" in marks)
+    slot = Slot(base, "VECTOR" in marks, "OPTIONAL" in marks, marks.count("GRAD"))
+    while slot.name in taken or not is_identifier(slot.name):
+        slot = replace(slot, base=f"{slot.base}_")
+    taken.add(slot.name)
+    return slot
+
+
+def _attr(declaration: str, taken: set[str]) -> Attr:
+    attr = parse_attr(declaration)
+    name = _mended(attr.name)
+    while name in taken or not is_identifier(name):
+        name += "_"
+    taken.add(name)
+    return replace(attr, name=name)
