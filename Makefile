@@ -26,6 +26,7 @@ format: $(VENV)/lint.group
 
 # make bench FILTER=ops runs one group, and FILTER="ops tile" only its cases that mention tile.
 bench: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/bench.group
+	$(BIN)/python -m compileall -q opsdk plugins
 	$(BIN)/python tests/benchmarks $(FILTER)
 
 clean:
@@ -38,6 +39,7 @@ $(VENV)/pip.stamp:
 
 $(VENV)/opsdk.stamp: $(VENV)/pip.stamp pyproject.toml setup.py csrc/build_native.py $(filter csrc/%,$(C_FILES))
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q opsdk plugins
 	touch $@
 
 $(VENV)/%.group: $(VENV)/pip.stamp pyproject.toml

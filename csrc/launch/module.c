@@ -2,6 +2,8 @@
 
 static PyMethodDef functions[] = {
     {"call_site", call_site, METH_NOARGS},
+    {"connect", connect_runtime, METH_VARARGS},
+    {"invoke", (PyCFunction)(void (*)(void))invoke, METH_FASTCALL},
     {NULL},
 };
 

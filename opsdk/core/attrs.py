@@ -18,6 +18,11 @@ _SPELLINGS = {
     "double": float,
     "std::string": str,
 }
+_TYPES = {
+    form.format(spelling): (scalar, form != "{}")
+    for spelling, scalar in _SPELLINGS.items()
+    for form in ("{}", "list[{}]", "std::vector<{}>")
+}
 _ACCEPTED_KINDS = {bool: ("bool",), int: ("int",), float: ("int", "float"), str: ()}
 
 
@@ -91,25 +96,23 @@ class Attr:
 
 def parse_attr(text: str) -> Attr:
     """Read "name: type" or "name: type = default"."""
-    pattern = r"\s*([^:]*?)\s*:\s*([^=]*?)\s*(?:=\s*(.*?)\s*)?"
-    parts = re.fullmatch(pattern, text, re.DOTALL) if isinstance(text, str) else None
-    if not parts:
+    if not (isinstance(text, str) and ":" in text):
         raise InvalidArgumentError(
             f'cannot read the attr {text!r}; write "name: type" or "name: type = default"'
         )
-    name, spelling, default = parts.groups()
-    listed = re.fullmatch(r"list\[\s*(\S+?)\s*\]|std::vector<\s*(\S+?)\s*>", spelling)
-    scalar = _SPELLINGS.get((listed[1] or listed[2]) if listed else spelling)
-    if scalar is None:
+    name, _, rest = map(str.strip, text.partition(":"))
+    spelling, has_default, default = map(str.strip, rest.partition("="))
+    known = _TYPES.get(spelling.replace(" ", ""))
+    if known is None:
         raise InvalidArgumentError(
             f"attr '{name}' has the unknown type {spelling!r}; "
             "use bool, int, float, str, or list[...] of one of them"
         )
-    attr = Attr(name, scalar, is_list=bool(listed))
-    if default is None:
+    attr = Attr(name, *known)
+    if not has_default:
         return attr
     try:
-        value = attr.coerce(_literal(default, scalar))
+        value = attr.coerce(_literal(default, attr.scalar))
     except (OpError, ValueError, SyntaxError):
         raise InvalidArgumentError(
             f"the default of attr '{name}' must be a {attr.type_name} literal, received {default!r}"

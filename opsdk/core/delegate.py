@@ -1,12 +1,14 @@
 """What is left for Python to do when the fast path has found the plan, but cannot carry it out."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from opsdk.core.execution import execute
+from opsdk.core.execution import execute, run_function
 from opsdk.core.plan import Plan
 from opsdk.core.wrapping import as_result, as_tensors
-from opsdk.runtime.call import map_slot
+from opsdk.errors import ResourceExhaustedError
+from opsdk.runtime.call import Call, Spec, map_slot
 from opsdk.runtime.tensor import Tensor
 
 Runner: TypeAlias = Callable[[list[Any], list[Any]], Any]
@@ -24,7 +26,33 @@ def runner(plan: Plan, *, on_arrays: bool) -> Runner:
             inputs = [map_slot(_unwrapped, slot) for slot in inputs]
         return as_result([as_tensors(slot, device) for slot in execute(plan, inputs, attrs)])
 
+    only = plan.outputs[0] if len(plan.outputs) == 1 else None
+    if type(only) is Spec and not (device.is_host or plan.has_unsized or plan.is_empty):
+        return _device_runner(plan, only)
     return run_on_arrays if on_arrays else run_on_tensors
+
+
+def _device_runner(plan: Plan, spec: Spec) -> Runner:
+    """The usual call on a device, which has one output and no layouts to mend."""
+    name, device, (dtype, shape) = plan.schema.name, plan.device, spec
+    nbytes = math.prod(shape) * dtype.itemsize
+
+    def allocate() -> tuple[Tensor]:
+        try:
+            return (Tensor(device, dtype, shape, device._allocate(nbytes)),)
+        except ResourceExhaustedError as error:
+            raise ResourceExhaustedError(f"{name}: {error}") from None
+
+    def run_program(inputs: list[Any], attrs: list[Any]) -> Any:
+        (output,) = allocate()
+        call = Call(name, device, plan.dtype, inputs, [output], attrs)
+        device.current_stream()._launch(plan.loaded, call)
+        return output
+
+    def run_python(inputs: list[Any], attrs: list[Any]) -> Any:
+        return as_tensors(run_function(plan, inputs, attrs, allocate)[0], device)
+
+    return run_program if plan.function is None else run_python
 
 
 def _unwrapped(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Carrying out a plan: lay out the inputs, allocate, launch, and deliver."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -20,26 +20,19 @@ from opsdk.runtime.tensor import allocate, check_dtype
 class Context:
     """What a Python kernel gets as `ctx`. A kernel that fills `outputs` may return nothing."""
 
-    __slots__ = ("_outputs", "_plan", "_usable", "device", "stream")
+    __slots__ = ("_allocate", "_outputs", "device", "stream")
 
-    def __init__(self, plan: Plan, usable: Sequence[Any] | None) -> None:
-        self.device = plan.device
-        self.stream = plan.device.current_stream()
-        self._plan = plan
-        self._usable = usable
+    def __init__(self, device: Device, allocate: Callable[[], tuple[Any, ...]]) -> None:
+        self.device = device
+        self.stream = device.current_stream()
+        self._allocate = allocate
         self._outputs: tuple[Any, ...] | None = None
 
     @property
     def outputs(self) -> tuple[Any, ...]:
         """The outputs, allocated as inferred. One whose size depends on the data is None."""
         if self._outputs is None:
-            outputs = _allocate(self._plan, self._usable)
-            if self._plan.has_unsized:
-                outputs = [
-                    map_slot(lambda each: None if type(each) is Spec else each, slot)
-                    for slot in outputs
-                ]
-            self._outputs = tuple(outputs)
+            self._outputs = self._allocate()
         return self._outputs
 
     def empty(self, shape: int | Iterable[int], dtype: object) -> Any:
@@ -63,7 +56,7 @@ def execute(
     elif plan.function is None:
         outputs = _run_program(plan, inputs, attrs, usable)
     else:
-        outputs = _run_function(plan, inputs, attrs, usable)
+        outputs = run_function(plan, inputs, attrs, lambda: _sized_outputs(plan, usable))
     return outputs if targets is None else deliver(plan, outputs, targets)
 
 
@@ -133,17 +126,27 @@ def _run_program(
     return call.outputs
 
 
-def _run_function(
-    plan: Plan, inputs: Sequence[Any], attrs: Sequence[Any], usable: Sequence[Any] | None
+def _sized_outputs(plan: Plan, usable: Sequence[Any] | None) -> tuple[Any, ...]:
+    outputs = _allocate(plan, usable)
+    if plan.has_unsized:
+        return tuple(
+            map_slot(lambda each: None if type(each) is Spec else each, slot) for slot in outputs
+        )
+    return tuple(outputs)
+
+
+def run_function(
+    plan: Plan, inputs: Sequence[Any], attrs: Sequence[Any], allocate: Callable[[], tuple[Any, ...]]
 ) -> Sequence[Any]:
+    """Call a Python kernel. `allocate` makes `ctx.outputs`, if the kernel asks for them."""
     assert plan.function is not None
     schema = plan.schema
     keywords = dict(zip(schema.parameters[len(inputs) :], attrs, strict=True)) if attrs else {}
     if not plan.takes_ctx:
         return accept_returned(plan, plan.function(*inputs, **keywords), inputs)
 
-    ctx = Context(plan, usable)
-    returned = plan.function(*inputs, ctx=ctx, **keywords)
+    ctx = keywords["ctx"] = Context(plan.device, allocate)
+    returned = plan.function(*inputs, **keywords)
     filled = ctx._outputs
     if filled is None or plan.has_unsized:
         return accept_returned(plan, returned, inputs)

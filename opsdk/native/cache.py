@@ -13,7 +13,6 @@ import json
 import os
 import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -122,6 +121,8 @@ def _turn(path: Path) -> Iterator[None]:
 
 
 def _build(recipe: Recipe, manifest: Path) -> Path:
+    import tempfile  # Only a cold build pays for importing it.
+
     with tempfile.TemporaryDirectory(prefix="build.", dir=manifest.parent) as name:
         folder, started = Path(name), os.stat(name).st_ctime_ns
         built, inputs = compiler.build(recipe, folder)

@@ -25,8 +25,9 @@ from opsdk.runtime.shapes import broadcast_axes
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
-def _program(address: int, schema: Schema) -> Program:
-    return Program("c", CFunction(address, [attr.kind for attr in schema.attrs]))
+def _program(address: int, schema: Schema, *, allocates: bool = True) -> Program:
+    kinds = [attr.kind for attr in schema.attrs]
+    return Program("c", CFunction(address, kinds, allocates=allocates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,9 @@ def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
     except CompileError as error:
         message = relocate(str(error), (kernel.body, kernel.preamble))
         raise CompileError(f"{kernel} did not build for {types.dtype}:\n{message}") from None
-    return _program(loader.address_of(library, "opsdk_main"), schema)
+    snippets = kernel.body, kernel.preamble
+    allocates = any(each.mentions("OPSDK_ALLOC", "OPSDK_SCRATCH") for each in snippets)
+    return _program(loader.address_of(library, "opsdk_main"), schema, allocates=allocates)
 
 
 class BodyKernel(GeneratedKernel):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from opsdk.errors import InvalidTypeError
 from opsdk.runtime.call_site import CallSite, call_site
 
+_WORD = re.compile(r"\w+")
+
 
 @dataclass(frozen=True)
 class Snippet:
@@ -20,15 +22,15 @@ class Snippet:
     def here(cls, role: str, text: object) -> "Snippet":
         if not isinstance(text, str):
             raise InvalidTypeError(f"the {role} must be a string of C, received {text!r:.60}")
-        return cls(role, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), call_site())
+        return cls(role, text.removeprefix("\ufeff").replace("\r\n", "\n"), call_site())
 
     def code(self) -> str:
         """The text, marked by role and not by place, so that moving it does not rebuild it."""
         # The blank line ends a last line that asks to be continued.
         return f'#line 1 "<{self.role}>"\n{self.text}\n\n#line 1 "<after the {self.role}>"'
 
-    def mentions(self, name: str) -> bool:
-        return re.search(rf"\b{name}\b", self.text) is not None
+    def mentions(self, *names: str) -> bool:
+        return not set(names).isdisjoint(_WORD.findall(self.text))
 
     def locate(self, number: int) -> tuple[str, str]:
         """The place and the text of one of its lines."""

@@ -3,13 +3,13 @@
 import os
 import threading
 from collections.abc import Iterable
-from importlib.metadata import EntryPoint, entry_points
 
 import pluggy
 
 from opsdk.errors import NotFoundError, PreconditionNotMetError
 from opsdk.plugin import hooks
 from opsdk.plugin.catalog import Catalog, Plugin
+from opsdk.plugin.entry_points import EntryPoint, entry_points
 
 _lock = threading.RLock()
 _catalog: Catalog | None = None
@@ -32,7 +32,7 @@ def catalog() -> Catalog:
             if _catalog is None:
                 _loading = True
                 try:
-                    _catalog = load(entry_points(group=hooks.GROUP))
+                    _catalog = load(entry_points(hooks.GROUP))
                 finally:
                     _loading = False
     return _catalog
@@ -44,9 +44,7 @@ def load(points: Iterable[EntryPoint]) -> Catalog:
 
 def _rank(point: EntryPoint) -> tuple[bool, str, str]:
     """opsdk's own come first, so that no other can take their names."""
-    siblings = point.dist.entry_points if point.dist else ()
-    is_own = any(sibling.module == "opsdk.plugin.standard" for sibling in siblings)
-    return not is_own, point.name, point.value
+    return point.distribution != "opsdk", point.name, point.value
 
 
 def _load_one(point: EntryPoint) -> Plugin:

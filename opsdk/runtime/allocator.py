@@ -31,7 +31,10 @@ class Storage:
         self.writer: Any = None  # The stream on which a write was last queued.
 
     def __del__(self) -> None:
-        self._allocator.release(self.handle, self.size)
+        # A finaliser can run on any thread, even inside `allocate`, so it never waits for the lock.
+        self._allocator.released.append((self.handle, self.size))
+        if self.size >= _LARGE:
+            self._allocator.collect_if_idle()
 
 
 class Allocator:
@@ -39,7 +42,7 @@ class Allocator:
         self.lock = threading.Lock()
         self.in_use = 0
         self._device = device
-        self._released: deque[tuple[Any, int]] = deque()
+        self.released: deque[tuple[Any, int]] = deque()
         self._cache: dict[int, list[Any]] = {}  # By size, least recently released first.
         self._cached = 0
         self._peak = 0
@@ -47,7 +50,7 @@ class Allocator:
     def allocate(self, nbytes: int) -> Storage:
         size = _SMALLEST if nbytes <= _SMALLEST else _size_class(nbytes)
         with self.lock:
-            if self._released:
+            if self.released:
                 self._collect()
             handles = self._cache.get(size)
             if handles:
@@ -65,10 +68,8 @@ class Allocator:
                 self._peak = self.in_use
         return Storage(self, handle, size)
 
-    def release(self, handle: Any, size: int) -> None:
-        # A finaliser can run on any thread, even inside `allocate`, so it never waits for the lock.
-        self._released.append((handle, size))
-        if size >= _LARGE and self.lock.acquire(blocking=False):
+    def collect_if_idle(self) -> None:
+        if self.lock.acquire(blocking=False):
             try:
                 self._collect()
             finally:
@@ -89,8 +90,8 @@ class Allocator:
             }
 
     def _collect(self) -> None:
-        while self._released:
-            handle, size = self._released.popleft()
+        while self.released:
+            handle, size = self.released.popleft()
             handles = self._cache[size] = self._cache.pop(size, [])
             handles.append(handle)
             self.in_use -= size

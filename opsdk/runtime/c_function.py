@@ -7,15 +7,26 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from opsdk import _launch
 from opsdk._native import ffi, lib
 from opsdk.runtime import settings
 from opsdk.runtime.call import Call
 from opsdk.runtime.frame import describe
 from opsdk.runtime.kernel_memory import KernelMemory
 from opsdk.runtime.status import kernel_error
+from opsdk.runtime.tensor import Tensor
 
 _MOST_THREADS = 1024
 _RECORD, _ATTRS = ffi.typeof("char[]"), ffi.typeof("opsdk_attr[]")
+
+
+def address(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+_launch.connect(
+    Tensor, *(address(ffi.addressof(lib, name)) for name in ("opsdk_invoke", "opsdk_record_size"))
+)
 
 
 def thread_count() -> int:
@@ -31,14 +42,27 @@ def _size_pool() -> None:
 
 
 class CFunction:
-    """A kernel of the C ABI. Calling it with a `Call` runs it at once, without the GIL."""
+    """A kernel of the C ABI. Calling it with a `Call` runs it at once, without the GIL.
 
-    def __init__(self, pointer: Any, attr_kinds: Sequence[int] = ()) -> None:
+    One that is known not to ask its device for memory is cheaper to launch there.
+    """
+
+    def __init__(
+        self, pointer: Any, attr_kinds: Sequence[int] = (), *, allocates: bool = True
+    ) -> None:
         _size_pool()
         self.pointer = ffi.cast("opsdk_kernel", pointer)
         self.attr_kinds = tuple(attr_kinds)
+        self._shortcut = address(self.pointer) if settings.FAST_PATH and not allocates else 0
 
     def __call__(self, call: Call) -> None:
+        if self._shortcut and not call.device.is_host:
+            outcome = _launch.invoke(self._shortcut, self.attr_kinds, call)
+            if outcome is True:
+                return
+            if outcome is not False:
+                raise kernel_error(call.name, *outcome)
+
         frame, data = describe(call)
         attrs, _referents = self._pack(call.attrs) if call.attrs else (ffi.NULL, None)
         record = ffi.new(_RECORD, frame.record_size)

@@ -1,9 +1,11 @@
-"""Numbers from the environment."""
+"""Settings from the environment."""
 
 import os
 import re
 
 from opsdk.errors import InvalidArgumentError
+
+FAST_PATH = os.environ.get("OPSDK_FAST_PATH") != "0"
 
 
 def count(variable: str, default: int, allowed: range) -> int:

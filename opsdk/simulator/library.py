@@ -5,19 +5,21 @@ device that runs C. An output may coincide with an input only where that is stat
 """
 
 import os
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from operator import attrgetter, mul
 from typing import Any
 
 import numpy as np
 
 from opsdk._native import ffi, lib
-from opsdk.dtypes import DType, traits
-from opsdk.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError
+from opsdk.dtypes import DType
+from opsdk.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError, named_errors
 from opsdk.runtime import arrays
 from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.call import Call
+from opsdk.runtime.call import Call, Spec
+from opsdk.runtime.device import Device
 from opsdk.runtime.shapes import Shape, broadcast_shapes, pad_left
 from opsdk.runtime.stream import Stream
 from opsdk.runtime.tensor import Tensor
@@ -26,7 +28,7 @@ __all__ = ["RELATIONS", "add_n", "compare", "instruction_set", "size", "tile", "
 
 RELATIONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 
-_BOOL, _INT64 = np.dtype(bool), np.dtype(np.int64)
+_spec = attrgetter("_dtype", "_shape")
 
 
 def instruction_sets() -> list[str]:
@@ -53,82 +55,105 @@ def instruction_set() -> str:
 @cache
 def _program(name: str) -> Program:
     instruction_set()
-    return Program("c", CFunction(ffi.addressof(lib, f"opsdk_{name}")))
+    return Program("c", CFunction(ffi.addressof(lib, f"opsdk_{name}"), allocates=False))
 
 
-def _queue(stream: Stream, name: str, inputs: Sequence[Any], out: Tensor) -> None:
-    device = stream.device
-    stream._launch(device._load(_program(name)), Call(name, device, out._dtype, inputs, [out], ()))
-
-
-def _check(name: str, tensors: Sequence[Tensor], dtype: DType, shape: Shape | None = None) -> None:
-    for tensor in tensors:
-        if tensor._dtype != dtype:
-            raise InvalidTypeError(f"{name}: expected {dtype}, received {tensor.dtype}")
-        if shape is not None and tensor._shape != shape:
-            raise InvalidArgumentError(f"{name}: expected shape {shape}, received {tensor.shape}")
-
-
-def _check_apart(name: str, inputs: Sequence[Tensor], out: Tensor, *, may_coincide: bool) -> None:
+def _queue(
+    stream: Stream,
+    name: str,
+    rule: Callable[..., None],
+    inputs: Sequence[Tensor],
+    out: Tensor,
+    *repeats: int,
+) -> None:
+    device, tensors = stream.device, (*inputs, out)
+    stream._check_own(name, tensors)
+    loaded = _checked(device, name, rule, repeats, *map(_spec, tensors))
     for tensor in inputs:
-        shared = tensor._storage is out._storage and arrays.overlaps(tensor, out)
-        if shared and not (may_coincide and arrays.coincides(tensor, out)):
-            raise InvalidArgumentError(f"{name}: the output overlaps an input")
+        if tensor._storage is out._storage and arrays.overlaps(tensor, out):
+            is_elementwise = rule in (_sum_rule, _comparison_rule)
+            if not (is_elementwise and arrays.coincides(tensor, out)):
+                raise InvalidArgumentError(f"{name}: the output overlaps an input")
+    slots = [list(inputs)] if rule is _sum_rule else inputs
+    stream._launch(loaded, Call(name, device, out._dtype, slots, [out], ()))
 
 
-def _check_adds(name: str, dtype: DType) -> None:
-    if dtype.kind == "b":
-        raise UnimplementedError(f"{name}: bool cannot be added")
+@lru_cache(maxsize=256)
+def _checked(
+    device: Device,
+    name: str,
+    rule: Callable[..., None],
+    repeats: Shape,
+    *specs: tuple[DType, Shape],
+) -> Any:
+    """The loaded kernel, if tensors like these keep its rule."""
+    with named_errors(name):
+        rule(name, repeats, *(Spec(*spec) for spec in specs))
+    return device._load(_program(name))
 
 
-def _check_tiling(name: str, x: Tensor, tiled: Tensor, repeats: Sequence[int]) -> None:
-    rank = max(x.ndim, len(repeats))
-    pairs = zip(pad_left(x.shape, rank), pad_left(tuple(repeats), rank), strict=True)
-    _check(name, [tiled], x.dtype, tuple(size * count for size, count in pairs))
-    _check_apart(name, [x], tiled, may_coincide=False)
+def _expect(spec: Spec, dtype: DType, shape: Shape) -> None:
+    if spec.dtype != dtype:
+        raise InvalidTypeError(f"expected {dtype}, received {spec.dtype}")
+    if spec.shape != shape:
+        raise InvalidArgumentError(f"expected shape {shape}, received {spec.shape}")
+
+
+def _size_rule(name: str, repeats: Shape, x: Spec, out: Spec) -> None:
+    _expect(out, np.dtype(np.int64), ())
+
+
+def _sum_rule(name: str, repeats: Shape, *specs: Spec) -> None:
+    *xs, out = specs
+    if not xs:
+        raise InvalidArgumentError("expected at least one input")
+    if out.dtype == bool:
+        raise UnimplementedError("bool cannot be added")
+    for x in xs:
+        _expect(x, *out)
+
+
+def _tile_rule(name: str, repeats: Shape, x: Spec, tiled: Spec) -> None:
+    if any(count < 0 for count in repeats):
+        raise InvalidArgumentError(f"repeats must not be negative, received {list(repeats)}")
+    rank = max(len(x.shape), len(repeats))
+    _expect(tiled, x.dtype, tuple(map(mul, pad_left(x.shape, rank), pad_left(repeats, rank))))
+
+
+def _tile_grad_rule(name: str, repeats: Shape, out_grad: Spec, x_grad: Spec) -> None:
+    _sum_rule(name, repeats, x_grad, x_grad)
+    _tile_rule(name, repeats, x_grad, out_grad)
+
+
+def _comparison_rule(name: str, repeats: Shape, x: Spec, y: Spec, out: Spec) -> None:
+    if name not in RELATIONS:
+        raise InvalidArgumentError(f"the relation must be one of {RELATIONS}")
+    if name not in RELATIONS[:2] and x.dtype.kind == "c":
+        raise UnimplementedError(f"{x.dtype} has no order")
+    _expect(y, x.dtype, y.shape)
+    _expect(out, np.dtype(bool), broadcast_shapes(x.shape, y.shape))
 
 
 def size(stream: Stream, x: Tensor, out: Tensor) -> None:
     """Write the number of x's elements to a 0-d int64."""
-    stream._check_own("size", (x, out))
-    _check("size", [out], _INT64, ())
-    _queue(stream, "size", [x], out)
+    _queue(stream, "size", _size_rule, [x], out)
 
 
 def add_n(stream: Stream, xs: Sequence[Tensor], out: Tensor) -> None:
     """Add tensors of one dtype and shape, left to right. `out` may be one of them."""
-    stream._check_own("add_n", (*xs, out))
-    if not xs:
-        raise InvalidArgumentError("add_n: expected at least one input")
-    _check_adds("add_n", out._dtype)
-    _check("add_n", xs, out._dtype, out._shape)
-    _check_apart("add_n", xs, out, may_coincide=True)
-    _queue(stream, "sum", [list(xs)], out)
+    _queue(stream, "sum", _sum_rule, xs, out)
 
 
 def tile(stream: Stream, x: Tensor, repeats: Sequence[int], out: Tensor) -> None:
     """Repeat x as `numpy.tile` does."""
-    stream._check_own("tile", (x, out))
-    _check_tiling("tile", x, out, repeats)
-    _queue(stream, "tile", [x], out)
+    _queue(stream, "tile", _tile_rule, [x], out, *repeats)
 
 
 def tile_grad(stream: Stream, out_grad: Tensor, repeats: Sequence[int], x_grad: Tensor) -> None:
     """Add up the repeats of a tiled tensor."""
-    stream._check_own("tile_grad", (out_grad, x_grad))
-    _check_adds("tile_grad", x_grad.dtype)
-    _check_tiling("tile_grad", x_grad, out_grad, repeats)
-    _queue(stream, "tile_grad", [out_grad], x_grad)
+    _queue(stream, "tile_grad", _tile_grad_rule, [out_grad], x_grad, *repeats)
 
 
 def compare(stream: Stream, relation: str, x: Tensor, y: Tensor, out: Tensor) -> None:
     """Compare by one of `RELATIONS`, with broadcasting. A bool `out` may be x or y."""
-    if relation not in RELATIONS:
-        raise InvalidArgumentError(f"expected one of {RELATIONS}, received {relation!r}")
-    stream._check_own(relation, (x, y, out))
-    if relation not in RELATIONS[:2] and traits(x._dtype).kind == "complex":
-        raise UnimplementedError(f"{relation}: {x.dtype} has no order")
-    _check(relation, [y], x._dtype)
-    _check(relation, [out], _BOOL, broadcast_shapes(x._shape, y._shape))
-    _check_apart(relation, (x, y), out, may_coincide=True)
-    _queue(stream, relation, [x, y], out)
+    _queue(stream, relation, _comparison_rule, [x, y], out)

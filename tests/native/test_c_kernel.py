@@ -98,7 +98,7 @@ def test_an_in_place_slot_has_both_names(device):
 
 
 def test_writing_to_an_input_does_not_compile():
-    with pytest.raises(CompileError, match="read-only|const"):
+    with pytest.raises(CompileError, match=r"read-only|const"):
         make_op(c_kernel("x[0] = out[0] = 0;"))([1])
 
 

@@ -27,14 +27,16 @@ def check_rank(name: str, what: str, rank: int) -> None:
         )
 
 
-def _add_n(stream: Stream, inputs: list[Tensor], out: Tensor, N: int) -> None:
+def _add_n(stream: Stream, inputs: Sequence[Tensor], out: Tensor, N: int) -> None:
     if len(inputs) != N:
         raise InvalidArgumentError(f"AddN: N is {N}, but there are {len(inputs)} inputs")
     library.add_n(stream, inputs, out)
 
 
 def _tiling(name: str, launch: Callable[..., None]) -> Callable[..., None]:
-    def run(stream: Stream, inputs: list[Tensor], out: Tensor, multiples: Sequence[int]) -> None:
+    def run(
+        stream: Stream, inputs: Sequence[Tensor], out: Tensor, multiples: Sequence[int]
+    ) -> None:
         check_rank(name, "the input", inputs[0].ndim)
         check_rank(name, "multiples", len(multiples))
         launch(stream, inputs[0], list(map(operator.index, multiples)), out)
@@ -79,9 +81,9 @@ class NpuOpRunner:
         attrs: Mapping[str, Any] | None = None,
     ) -> None:
         self._name = name
-        self._inputs = list(inputs)
-        self._outputs = list(outputs)
-        self._attrs = dict(attrs or ())
+        self._inputs = inputs
+        self._outputs = outputs
+        self._attrs = attrs or {}
 
     def run(self, stream: Stream) -> None:
         """Check the arguments, and queue the op on a stream of an NPU."""
@@ -96,7 +98,7 @@ class NpuOpRunner:
                 f"{name}: expected {op.input_count or 'N'} inputs and 1 output, "
                 f"received {len(inputs)} and {len(self._outputs)}"
             )
-        if self._attrs.keys() != op.attrs:
+        if (self._attrs or op.attrs) and self._attrs.keys() != op.attrs:
             raise InvalidArgumentError(
                 f"{name}: expected the attrs {sorted(op.attrs)}, received {list(self._attrs)}"
             )

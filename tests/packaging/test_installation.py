@@ -1,0 +1,54 @@
+import sys
+
+import pytest
+
+from installing import Environment, copy_checkout, run
+from support import ROOT
+
+pytestmark = pytest.mark.once
+
+STANDARD_OPS = """
+import sys, opsdk
+assert opsdk.__file__.startswith(sys.prefix)
+for device in "cpu", "npu", "xpu":
+    x = opsdk.to_tensor([1, 2], device)
+    total = opsdk.ops.sum([opsdk.ops.tile(x, [2])] * 2)
+    print(opsdk.ops.less_than(total, 3).numpy().tolist(), opsdk.ops.size(total).item())
+"""
+
+
+def check(environment):
+    printed = environment.run("python", "-c", STANDARD_OPS, compiler=False)
+    assert printed == "[True, False, True, False] 4\n" * 3
+    assert "needs a C compiler" in environment.run("opsdk", "info", compiler=False)
+    assert "30 of 30" in environment.run("python", ROOT / "docs/examples/demo.py")
+
+
+def test_from_an_sdist_and_from_its_wheel(tmp_path):
+    run(
+        sys.executable, "-m", "build", "--sdist", "-o", tmp_path, copy_checkout(tmp_path / "source")
+    )
+    # This is the build that installing the sdist does.
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "-w",
+        tmp_path,
+        *tmp_path.glob("*.tar.gz"),
+    )
+    environment = Environment(tmp_path / "environment")
+    environment.pip("install", *tmp_path.glob("*.whl"))
+    check(environment)
+
+
+def test_from_a_git_url(tmp_path):
+    source = copy_checkout(tmp_path / "source")
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
+    for command in ["init"], ["add", "."], [*identity, "commit", "-m", "test"]:
+        run("git", *command, cwd=source)
+    environment = Environment(tmp_path / "environment")
+    environment.pip("install", f"git+{source.as_uri()}")
+    check(environment)
