@@ -68,7 +68,7 @@ def _private_folder() -> Path:
     return folder
 
 
-def _digest(path: str | Path) -> str | None:
+def digest(path: str | Path) -> str | None:
     try:
         with open(path, "rb", buffering=0) as file:
             return hashlib.sha256(file.read()).hexdigest()
@@ -76,30 +76,40 @@ def _digest(path: str | Path) -> str | None:
         return None
 
 
+class Built(NamedTuple):
+    library: Path
+    inputs: dict[str, str | None]
+    """The digest of each file that it depends on, or None for one that must stay absent."""
+
+
 def library_for(recipe: Recipe) -> Path:
-    """The library that a recipe makes, built now unless it is in the cache."""
+    return entry_for(recipe).library
+
+
+def entry_for(recipe: Recipe) -> Built:
+    """What a recipe makes, built now unless it is in the cache."""
     key = hashlib.sha256(ascii(compiler.identity(recipe)).encode()).hexdigest()[:32]
     manifest = _private_folder() / f"{key}.json"
-    if library := _look_up(manifest):
-        return library
+    if built := _look_up(manifest):
+        return built
     with _turn(manifest.with_suffix(".lock")):
-        library = _look_up(manifest) or _build(recipe, manifest)
-    trim(keep=library)
-    return library
+        built = _look_up(manifest) or _build(recipe, manifest)
+    trim(keep=built.library)
+    return built
 
 
-def _look_up(manifest: Path) -> Path | None:
+def _look_up(manifest: Path) -> Built | None:
     try:
         record = json.loads(manifest.read_bytes())
         library = manifest.with_name(record["library"])
         digests = {str(library): record["digest"], **record["inputs"]}
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    if any(_digest(path) != digest for path, digest in digests.items()):
+    if any(digest(path) != recorded for path, recorded in digests.items()):
         return None
     with suppress(OSError):
         os.utime(manifest)
-    return library
+    return Built(library, record["inputs"])
 
 
 @contextmanager
@@ -120,22 +130,21 @@ def _turn(path: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_UN)  # A forked child may hold the file open.
 
 
-def _build(recipe: Recipe, manifest: Path) -> Path:
+def _build(recipe: Recipe, manifest: Path) -> Built:
     import tempfile  # Only a cold build pays for importing it.
 
     with tempfile.TemporaryDirectory(prefix="build.", dir=manifest.parent) as name:
         folder, started = Path(name), os.stat(name).st_ctime_ns
-        built, inputs = compiler.build(recipe, folder)
-        digest = _digest(built)
-        library = manifest.with_name(f"{manifest.stem}-{digest!s:.16}.so")
-        record = {"library": library.name, "digest": digest}
+        fresh, paths = compiler.build(recipe, folder)
+        own, inputs = digest(fresh), {path: digest(path) for path in paths}
+        library = manifest.with_name(f"{manifest.stem}-{own!s:.16}.so")
         draft = folder / "manifest"
-        draft.write_text(json.dumps({**record, "inputs": {path: _digest(path) for path in inputs}}))
-        built.replace(library)
+        draft.write_text(json.dumps({"library": library.name, "digest": own, "inputs": inputs}))
+        fresh.replace(library)
         # The digest of a file that was saved during the build may not be of what was compiled.
         if not any(_changed_between(path, started, draft.stat().st_ctime_ns) for path in inputs):
             draft.replace(manifest)
-    return library
+    return Built(library, inputs)
 
 
 def _changed_between(path: str, start: int, end: int) -> bool:

@@ -15,7 +15,6 @@ from opsdk.native.recipe import INCLUDE_DIR, Recipe, Source, check_flags
 _MACHINE = os.uname().machine
 _COMPILE_FLAGS = (
     "-O3",
-    "-march=native" if _MACHINE == "x86_64" else "-mcpu=native",
     "-fno-trapping-math",  # Lets gcc vectorise a float ?:.
     "-fno-math-errno",  # Lets it vectorise exp and sqrt.
     "-ffp-contract=off",  # Keeps NumPy's bits.
@@ -57,7 +56,7 @@ def find_compiler(*, cxx: bool) -> list[str]:
 
 
 @cache
-def _processor() -> str:
+def processor() -> str:
     """What -march=native depends on."""
     wanted = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
     with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
@@ -66,7 +65,7 @@ def _processor() -> str:
 
 def identity(recipe: Recipe) -> list[object]:
     """All that a build depends on, but for the contents of files. It starts no process."""
-    facts: list[object] = [recipe, str(INCLUDE_DIR), _MACHINE, _processor()]
+    facts: list[object] = [recipe, str(INCLUDE_DIR), _MACHINE, processor()]
     facts += [_COMPILE_FLAGS, _C_FLAGS, _CXX_FLAGS, _LINK_FLAGS]
     facts += [os.environ.get(name) for name in _SEARCH_VARIABLES + _OTHER_VARIABLES]
     for cxx in sorted({source.is_cxx for source in recipe.sources}):
@@ -111,6 +110,7 @@ def _compile_command(recipe: Recipe, source: Source, folder: Path, number: int) 
     return [
         *find_compiler(cxx=source.is_cxx),
         *_COMPILE_FLAGS,
+        f"-march={recipe.target}",
         *(_CXX_FLAGS if source.is_cxx else _C_FLAGS),
         *(f"-I{each}" for each in (*recipe.include_dirs, INCLUDE_DIR)),
         *("-MD", "-MT", "library", "-MF", str(folder / f"{number}.d")),

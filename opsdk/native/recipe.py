@@ -44,6 +44,8 @@ class Recipe:
     library_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     """Each is a name, as for -l, or the path of a file."""
+    target: str = "native"
+    """The processors that it must run on, as for -march."""
 
     def __post_init__(self) -> None:
         check_flags(self.flags)

@@ -25,18 +25,16 @@ PEERS = ["NumPy", "PyTorch", "Paddle", "jax.jit"]
 rng = np.random.default_rng(0)
 
 
-def add_in_place(xs):
+def add_in_place(*xs):
     """The fastest way to write a sum in NumPy and PyTorch: one allocation."""
     return functools.reduce(operator.iadd, xs[2:], xs[0] + xs[1])
 
 
 def summing(dtype, size):
     xs = [rng.standard_normal(size, np.float32).astype(dtype) for _ in range(8)]
-    expected = add_in_place([x.astype(np.float32) for x in xs]).astype(dtype)
-    add_n = lambda *xs: add_in_place(xs)  # noqa: E731
-    # Paddle has no float16 add_n on the CPU.
-    in_paddle = add_n if dtype == np.float16 else lambda *xs: paddle.add_n(list(xs))
-    return xs, expected, lambda *xs: opsdk.ops.sum(xs), (add_n, add_n, in_paddle, add_n)
+    expected = add_in_place(*(x.astype(np.float32) for x in xs)).astype(dtype)
+    peers = add_in_place, add_in_place, lambda *xs: paddle.add_n(list(xs)), add_in_place
+    return xs, expected, lambda *xs: opsdk.ops.sum(xs), peers
 
 
 def tiling(shape, repeats):

@@ -14,8 +14,10 @@ def copy(x):
     return x.copy()
 
 
-def grad_op(inputs=("X", Grad("Out")), outputs=(Grad("X"),), attrs=()):
-    return make_op(None, inputs, outputs, attrs, name="op_grad")
+def grad_op(inputs=(), outputs=(), attrs=()):
+    return make_op(
+        None, inputs or ["X", Grad("Out")], outputs or [Grad("X")], attrs, name="op_grad"
+    )
 
 
 def test_an_op_has_a_real_signature():

@@ -121,7 +121,7 @@ def test_the_key_covers_flags_compiler_and_processor(project, cc, monkeypatch):
     project(flags="-O1")
     cc.path.write_text(cc.path.read_text() + "# upgraded\n")
     project()
-    monkeypatch.setattr(compiler, "_processor", lambda: "flags: another")
+    monkeypatch.setattr(compiler, "processor", lambda: "flags: another")
     project()
     project()
     assert cc.runs == 4

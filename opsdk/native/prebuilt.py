@@ -1,0 +1,78 @@
+"""Kernels that were compiled ahead of time, and shipped beside the Python that declares them.
+
+This is a stored format. A folder `_prebuilt` holds KEY.json for each kernel, and a library
+KEY.TARGET.so for each target. The key covers what the author wrote, and nothing that opsdk
+generates, so a later opsdk finds the same libraries. They depend on the C ABI alone.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from opsdk.errors import CompileError
+from opsdk.native import cache, compiler
+from opsdk.native.recipe import Recipe
+
+FOLDER = "_prebuilt"
+_FORMAT = 1
+
+_X86_64_V3 = "avx2 bmi1 bmi2 f16c fma abm movbe"
+# For each machine its targets, best first, with the processor's flags that each needs.
+_TARGETS = {
+    "x86_64": {"x86-64-v3": _X86_64_V3, "x86-64": ""},
+    "aarch64": {"armv8-a": ""},
+}.get(os.uname().machine, {})
+
+
+def _key(identity: object) -> str:
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+
+
+def find(home: Path, identity: object) -> Path | None:
+    """The best library for this processor, if the module in `home` came with one that is current."""
+    folder, key = home / FOLDER, _key(identity)
+    try:
+        record = json.loads((folder / f"{key}.json").read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if record["format"] != _FORMAT:
+        raise CompileError(
+            f"{folder} has format {record['format']}, and this opsdk reads {_FORMAT}; upgrade opsdk"
+        )
+    # A wheel may leave its headers out, but one that is there must not have changed.
+    for name, digest in record["inputs"].items():
+        if cache.digest(home / name) not in (digest, None):
+            return None
+    features = set(compiler.processor().split())
+    for target, needed in _TARGETS.items():
+        library = folder / f"{key}.{target}.so"
+        if features.issuperset(needed.split()) and target in record["libraries"]:
+            if cache.digest(library) != record["libraries"][target]:
+                raise CompileError(f"{library} is missing or damaged; reinstall its package")
+            return library
+    return None
+
+
+def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:
+    """Build a recipe for each of this machine's targets, and return the files that were written."""
+    folder, key = home / FOLDER, _key(identity)
+    folder.mkdir(exist_ok=True)
+    libraries, inputs = {}, {}
+    for target in _TARGETS:
+        built, read = cache.entry_for(replace(recipe, target=target))
+        libraries[target] = folder / f"{key}.{target}.so"
+        libraries[target].unlink(missing_ok=True)  # A running process may have it mapped.
+        shutil.copy(built, libraries[target])
+        inputs |= {path: digest for path, digest in read.items() if digest}
+    own = {
+        os.path.relpath(path, home): digest
+        for path, digest in inputs.items()
+        if Path(path).is_relative_to(home)
+    }
+    digests = {target: cache.digest(path) for target, path in libraries.items()}
+    manifest = folder / f"{key}.json"
+    manifest.write_text(json.dumps({"format": _FORMAT, "libraries": digests, "inputs": own}))
+    return [manifest, *libraries.values()]
