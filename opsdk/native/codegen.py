@@ -5,7 +5,7 @@ What does not depend on the op is in csrc/include/opsdk/generated/.
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opsdk.core.attrs import Attr
 from opsdk.core.schema import Schema
@@ -13,6 +13,7 @@ from opsdk.core.slots import Slot
 from opsdk.dtypes import DType, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet
+from opsdk.runtime.call import members
 
 _TAKEN = re.compile(
     "abs|acc_t|asm|auto|bool|case|char|complex|const|default|do|double|enum|errno|extern|false"
@@ -77,6 +78,13 @@ class Types(NamedTuple):
     dtype: DType
     inputs: tuple[tuple[DType, ...], ...]
     outputs: tuple[tuple[DType, ...], ...]
+
+    @classmethod
+    def of(cls, dtype: DType, inputs: Sequence[Any], outputs: Sequence[Any]) -> "Types":
+        def dtypes(slots: Sequence[Any]) -> tuple[tuple[DType, ...], ...]:
+            return tuple(tuple(spec.dtype for spec in members(slot)) for slot in slots)
+
+        return cls(dtype, dtypes(inputs), dtypes(outputs))
 
 
 def check_names(schema: Schema) -> None:

@@ -1,5 +1,6 @@
 """The three ways to write a kernel in C."""
 
+import ctypes
 import os
 import shlex
 from abc import abstractmethod
@@ -11,18 +12,43 @@ from typing import Any, TypeAlias
 
 from opsdk.core.kernel import Kernel, ProgramKernel
 from opsdk.core.schema import Schema, is_identifier
+from opsdk.core.slots import Slot
 from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError, InvalidTypeError, NotFoundError
-from opsdk.native import codegen, loader
+from opsdk.native import cache, codegen, loader, prebuilt
 from opsdk.native.codegen import Types
 from opsdk.native.recipe import Recipe, Source
 from opsdk.native.snippet import Snippet, relocate
 from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.call import flatten, members
+from opsdk.runtime.call import flatten
 from opsdk.runtime.shapes import broadcast_axes
 
 StrPath: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CKernel(ProgramKernel):
+    """A kernel that is compiled on first use, unless it came prebuilt."""
+
+    formats = ("c",)
+
+    @property
+    @abstractmethod
+    def home(self) -> Path:
+        """The folder of the file that it is written in."""
+
+    @abstractmethod
+    def identity(self, schema: Schema, types: Types) -> object:
+        """What the author has said that bears on the library. Prebuilt packs are keyed by it."""
+
+    @abstractmethod
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe: ...
+
+    def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
+        if library := prebuilt.find(self.home, self.identity(schema, types)):
+            return loader.open_library(library)
+        return loader.build_and_open(self.build_recipe(schema, types))
 
 
 def _program(address: int, schema: Schema, *, allocates: bool = True) -> Program:
@@ -31,22 +57,39 @@ def _program(address: int, schema: Schema, *, allocates: bool = True) -> Program
 
 
 @dataclass(frozen=True, eq=False)
-class GeneratedKernel(ProgramKernel):
+class GeneratedKernel(CKernel):
     """A snippet, compiled once for each combination of dtypes that it meets."""
 
     body: Snippet
     preamble: Snippet
 
-    formats = ("c",)
-
     def __str__(self) -> str:
         return f"the C kernel at {self.body.site}"
 
+    @property
+    def home(self) -> Path:
+        return Path(self.body.site.filename).parent
+
+    def identity(self, schema: Schema, types: Types) -> object:
+        def slot(declared: Slot, dtypes: Sequence[DType]) -> object:
+            names = [dtype.name for dtype in dtypes]
+            if not self.is_elementwise:  # Its code does not depend on how many tensors there are.
+                names = sorted(set(names)) or [types.dtype.name]
+            return [declared.name, declared.vec, declared.optional, names]
+
+        return [
+            "elementwise" if self.is_elementwise else "c_kernel",
+            self.body.text,
+            self.preamble.text,
+            types.dtype.name,
+            list(map(slot, schema.inputs, types.inputs)),
+            list(map(slot, schema.outputs, types.outputs)),
+            [[attr.name, attr.type_name] for attr in schema.attrs],
+            schema.inplace,
+        ]
+
     def check(self, schema: Schema) -> None:
         codegen.check_names(schema)
-
-    @abstractmethod
-    def recipe(self, schema: Schema, types: Types) -> Recipe: ...
 
     def program(
         self,
@@ -56,26 +99,23 @@ class GeneratedKernel(ProgramKernel):
         inputs: Sequence[Any],
         outputs: Sequence[Any],
     ) -> Program:
-        def dtypes(slots: Sequence[Any]) -> tuple[tuple[DType, ...], ...]:
-            return tuple(tuple(spec.dtype for spec in members(slot)) for slot in slots)
-
-        return _compiled(self, schema, Types(dtype, dtypes(inputs), dtypes(outputs)))
+        return _compiled(self, schema, Types.of(dtype, inputs, outputs))
 
 
 @lru_cache(maxsize=512)
 def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
-    try:
-        library = loader.build_and_open(kernel.recipe(schema, types))
-    except CompileError as error:
-        message = relocate(str(error), (kernel.body, kernel.preamble))
-        raise CompileError(f"{kernel} did not build for {types.dtype}:\n{message}") from None
     snippets = kernel.body, kernel.preamble
+    try:
+        library = kernel.open(schema, types)
+    except CompileError as error:
+        message = relocate(str(error), snippets)
+        raise CompileError(f"{kernel} did not build for {types.dtype}:\n{message}") from None
     allocates = any(each.mentions("OPSDK_ALLOC", "OPSDK_SCRATCH") for each in snippets)
     return _program(loader.address_of(library, "opsdk_main"), schema, allocates=allocates)
 
 
 class BodyKernel(GeneratedKernel):
-    def recipe(self, schema: Schema, types: Types) -> Recipe:
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe:
         text = codegen.body_source(schema, types, self.body, self.preamble)
         # By way of the preprocessor's options, the driver does not see it and links no runtime.
         flags = ("-Wp,-fopenmp",) * codegen.is_parallel(self.body, self.preamble)
@@ -94,7 +134,7 @@ class ElementwiseKernel(GeneratedKernel):
                     f"{self} never sets '{slot.name}'; add {slot.name} = ...;"
                 )
 
-    def recipe(self, schema: Schema, types: Types) -> Recipe:
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe:
         text = codegen.elementwise_source(schema, types, self.body, self.preamble)
         return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden",))
 
@@ -121,14 +161,24 @@ class ElementwiseKernel(GeneratedKernel):
 
 
 @dataclass(frozen=True, eq=False)
-class SourceKernel(ProgramKernel):
+class SourceKernel(CKernel):
     recipe: Recipe
     symbol: str
 
-    formats = ("c",)
-
     def __str__(self) -> str:
         return f"the C kernel {self.symbol} in {self.recipe.sources[0].path}"
+
+    @property
+    def home(self) -> Path:
+        return Path(self.recipe.sources[0].path).parent
+
+    def identity(self, schema: Schema, types: Types) -> object:
+        digests = [cache.digest(source.path) for source in self.recipe.sources]
+        libraries = [os.path.basename(each) for each in self.recipe.libraries]
+        return ["c_source", digests, self.recipe.flags, libraries]
+
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe:
+        return self.recipe
 
     def check(self, schema: Schema) -> None:
         """It reads the call record for itself, so any op will do."""
@@ -141,13 +191,13 @@ class SourceKernel(ProgramKernel):
         inputs: Sequence[Any],
         outputs: Sequence[Any],
     ) -> Program:
-        return _linked(self, schema)
+        return _linked(self, schema, Types(dtype, (), ()))
 
 
 @lru_cache(maxsize=512)
-def _linked(kernel: SourceKernel, schema: Schema) -> Program:
+def _linked(kernel: SourceKernel, schema: Schema, types: Types) -> Program:
     try:
-        library = loader.build_and_open(kernel.recipe)
+        library = kernel.open(schema, types)
     except CompileError as error:
         raise CompileError(f"{kernel} did not build:\n{error}") from None
     return _program(loader.address_of(library, kernel.symbol), schema)

@@ -2,11 +2,12 @@
 
 import linecache
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opsdk.errors import InvalidTypeError
-from opsdk.runtime.call_site import CallSite, call_site
+from opsdk.runtime.call_site import CallSite
 
 _WORD = re.compile(r"\w+")
 
@@ -22,7 +23,9 @@ class Snippet:
     def here(cls, role: str, text: object) -> "Snippet":
         if not isinstance(text, str):
             raise InvalidTypeError(f"the {role} must be a string of C, received {text!r:.60}")
-        return cls(role, text.removeprefix("\ufeff").replace("\r\n", "\n"), call_site())
+        caller = sys._getframe(2)  # Not call_site(), which would pass over a pack named opsdk_*.
+        site = CallSite(caller.f_code.co_filename, caller.f_lineno)
+        return cls(role, text.removeprefix("\ufeff").replace("\r\n", "\n"), site)
 
     def code(self) -> str:
         """The text, marked by role and not by place, so that moving it does not rebuild it."""
