@@ -39,7 +39,7 @@ def _plain_calls(op: Op, dtype: DType) -> Iterator[tuple[list[Any], dict[str, An
     for slot in op.schema.inputs:
         array = np.array([0, 1]) if slot.lod else np.ones(1, dtype)
         choices.append([[array] if slot.vec else array, *[None] * slot.optional])
-    attrs = {
+    attrs: dict[str, Any] = {
         attr.name: [] if attr.is_list else attr.scalar()
         for attr in op.schema.attrs
         if attr.default is None

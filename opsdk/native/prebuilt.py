@@ -32,7 +32,7 @@ def _key(identity: object) -> str:
 
 
 def find(home: Path, identity: object) -> Path | None:
-    """The best library for this processor, if the module in `home` came with one that is current."""
+    """The best library for this processor, if `home` came with one that is current."""
     folder, key = home / FOLDER, _key(identity)
     try:
         record = json.loads((folder / f"{key}.json").read_bytes())
@@ -60,7 +60,8 @@ def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:
     """Build a recipe for each of this machine's targets, and return the files that were written."""
     folder, key = home / FOLDER, _key(identity)
     folder.mkdir(exist_ok=True)
-    libraries, inputs = {}, {}
+    libraries = {}
+    inputs: dict[str, str] = {}
     for target in _TARGETS:
         built, read = cache.entry_for(replace(recipe, target=target))
         libraries[target] = folder / f"{key}.{target}.so"

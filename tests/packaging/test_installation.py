@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from installing import Environment, copy_checkout, run
@@ -24,23 +22,7 @@ def check(environment):
     assert "30 of 30" in environment.run("python", ROOT / "docs/examples/demo.py")
 
 
-def test_from_an_sdist_and_from_its_wheel(tmp_path):
-    run(
-        sys.executable, "-m", "build", "--sdist", "-o", tmp_path, copy_checkout(tmp_path / "source")
-    )
-    # This is the build that installing the sdist does.
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "wheel",
-        "--no-deps",
-        "-w",
-        tmp_path,
-        *tmp_path.glob("*.tar.gz"),
-    )
-    environment = Environment(tmp_path / "environment")
-    environment.pip("install", *tmp_path.glob("*.whl"))
+def test_from_an_sdist_by_way_of_its_wheel(environment):
     check(environment)
 
 
