@@ -22,7 +22,7 @@ namespace experimental {
 [[gnu::noinline]] inline Tensor &fill_(Tensor &x, const Scalar &value = 0) {
   if (!x.is_contiguous()) {
     Tensor element = empty({}, x.dtype());
-    detail::copy_elements(x, fill_(element, value));
+    x.view().strided_copy(x, fill_(element, value));
   } else if (int64_t filled = SizeOf(x.dtype()), size = x.numel() * filled; size) {
     char *data = static_cast<char *>(x.data());
     detail::store(x.dtype(), data, value);
@@ -67,7 +67,11 @@ inline Tensor ones_like(const Tensor &x, DataType dtype = {}, const Place &place
 // A contiguous copy.
 [[gnu::noinline]] inline Tensor assign(const Tensor &x) {
   Tensor out = empty_like(x);
-  detail::copy_elements(out, x);
+  if (!x.is_contiguous()) {
+    x.view().strided_copy(out, x);
+  } else if (x.numel()) {
+    std::memcpy(out.data(), x.data(), x.numel() * SizeOf(x.dtype()));
+  }
   return out;
 }
 

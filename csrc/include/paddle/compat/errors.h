@@ -25,11 +25,22 @@ struct Error : std::runtime_error {
   Location where;
 };
 
-template <class... Parts>
-[[gnu::cold, gnu::noinline]] std::string text(const Parts &...parts) {
+// A string stream whose code is compiled once, and not again for each message.
+struct Message {
+  [[gnu::cold, gnu::noinline]] Message() {}
+  [[gnu::cold, gnu::noinline]] ~Message() {}
+  [[noreturn, gnu::cold, gnu::noinline]] void raise(int32_t status, Location where) const {
+    throw Error(status, stream.str(), where);
+  }
+
   std::ostringstream stream;
-  static_cast<void>((stream << ... << parts));
-  return stream.str();
+};
+
+template <class... Parts>
+std::string text(const Parts &...parts) {
+  Message message;
+  (message.stream << ... << parts);
+  return message.stream.str();
 }
 
 // String literals decay, so that each length does not cost an instance of the template.
@@ -38,7 +49,9 @@ using Part = std::conditional_t<std::is_array_v<T>, const std::remove_extent_t<T
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void raise(int32_t status, Location where, Parts... parts) {
-  throw Error(status, text(parts...), where);
+  Message message;
+  (message.stream << ... << parts);
+  message.raise(status, where);
 }
 
 template <class... Parts>

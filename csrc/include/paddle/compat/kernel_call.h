@@ -133,11 +133,10 @@ class KernelCall : public Arguments {
       if (!result.initialized() ||
           (result.data() == slot.tensors[k].data && result.is_contiguous()))
         continue;
-      Tensor target = borrowed(slot.tensors[k]);
-      require(result.dtype() == target.dtype() && result.numel() == target.numel(),
+      const opsdk_tensor &target = slot.tensors[k];
+      require(result.dtype() == from_abi(target.dtype) && result.numel() == opsdk_numel(&target),
               "the kernel changed the size or dtype of an in-place input");
-      target.reshape(result.shape());
-      copy_elements(target, result.contiguous());
+      std::memmove(target.data, result.contiguous().data(), result.numel() * SizeOf(result.dtype()));
     }
   }
 

@@ -9,6 +9,8 @@ namespace paddle {
 
 enum class DataLayout { NHWC, NCHW };
 
+class Tensor;
+
 namespace detail {
 
 struct View {
@@ -18,6 +20,8 @@ struct View {
   std::shared_ptr<Storage> storage;
   int64_t offset = 0;  // In bytes.
   Shape strides;       // In elements. Empty if the view is contiguous.
+  // Comes with the strides, so that a source that makes no such view need not compile it.
+  void (*strided_copy)(const Tensor &target, const Tensor &source) = nullptr;
 
   bool fits() const {
     if (!storage || numel < 0) return false;
@@ -31,7 +35,7 @@ struct View {
 class Tensor {
  public:
   Tensor() = default;
-  explicit Tensor(detail::View view) : view_(std::make_shared<detail::View>(std::move(view))) {}
+  [[gnu::noinline]] explicit Tensor(detail::View view) : view_(std::make_shared<detail::View>(std::move(view))) {}
 
   // A float32 tensor that has no memory until mutable_data.
   explicit Tensor(const Place &place) : Tensor(detail::View{}) { detail::require_cpu(place); }
@@ -44,8 +48,10 @@ class Tensor {
   // Out of line, because sources are full of these and each copy would cost time to compile.
   [[gnu::noinline]] Tensor(const Tensor &other) : view_(other.view_) {}
   Tensor(Tensor &&) = default;
-  Tensor &operator=(const Tensor &) = default;
-  Tensor &operator=(Tensor &&) = default;
+  [[gnu::noinline]] Tensor &operator=(Tensor other) {
+    view_.swap(other.view_);
+    return *this;
+  }
   [[gnu::noinline]] ~Tensor() {}
 
   bool defined() const { return view_ != nullptr; }
@@ -77,7 +83,7 @@ class Tensor {
   // Only sets the dimensions, for every copy of this handle.
   [[gnu::noinline]] void reshape(const std::vector<int64_t> &shape) {
     if (!view_) *this = Tensor(detail::View{});
-    if (!is_contiguous()) *view_ = contiguous().view();
+    if (!is_contiguous()) std::swap(*view_, contiguous().view());
     view_->numel = detail::product(shape);
     view_->shape = shape;
   }
