@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from opsdk.errors import CompileError, UnavailableError
+from opsdk.native import stubs
 from opsdk.native.recipe import INCLUDE_DIR, Recipe, Source, check_flags
 
 _MACHINE = os.uname().machine
@@ -30,7 +31,8 @@ _C_FLAGS = (
 )
 _CXX_FLAGS = ("-std=gnu++17",)
 # A missing symbol fails now and not at the call, and the author's own functions win over others.
-_LINK_FLAGS = ("-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic")
+_NO_UNDEFINED = "-Wl,-z,defs"
+_LINK_FLAGS = ("-shared", _NO_UNDEFINED, "-Wl,-Bsymbolic")
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _OTHER_VARIABLES = ("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 
@@ -82,12 +84,11 @@ def identity(recipe: Recipe) -> list[object]:
 def build(recipe: Recipe, folder: Path) -> tuple[Path, list[str]]:
     """Build a library in `folder`. Return it, and the files whose change could change it."""
     library = folder / "library.so"
-    link = [*_LINK_FLAGS, *_library_flags(recipe), "-o", str(library)]
     commands = [
         _compile_command(recipe, source, folder, n) for n, source in enumerate(recipe.sources)
     ]
-    if len(commands) == 1:
-        _run([*commands[0], *recipe.flags, *link])
+    if len(commands) == 1 and not recipe.missing_function_handler:
+        _link(recipe, commands[0], library)
     else:
         from concurrent.futures import ThreadPoolExecutor
 
@@ -95,11 +96,33 @@ def build(recipe: Recipe, folder: Path) -> tuple[Path, list[str]]:
         steps = [[*each, *recipe.flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(_run, steps))
-        _run([*find_compiler(cxx=recipe.is_cxx), *objects, *recipe.flags, *link])
+        _link_objects(recipe, objects, library)
 
     read = {path for n in range(len(commands)) for path in _read_depfile(folder / f"{n}.d")}
     read = {path for path in read if Path(path).parent != folder}
     return library, sorted({*read, *_shadows(recipe, read), *_linked_files(recipe)})
+
+
+def _link(recipe: Recipe, start: Sequence[str], library: Path, *, complete: bool = True) -> None:
+    flags = [flag for flag in _LINK_FLAGS if complete or flag != _NO_UNDEFINED]
+    _run([*start, *recipe.flags, *flags, *_library_flags(recipe), "-o", str(library)])
+
+
+def _link_objects(recipe: Recipe, objects: Sequence[str], library: Path) -> None:
+    start = [*find_compiler(cxx=recipe.is_cxx), *objects]
+    try:
+        return _link(recipe, start, library)
+    except CompileError:
+        if not recipe.missing_function_handler:
+            raise
+    _link(recipe, start, library, complete=False)
+    missing = stubs.missing_functions(
+        _run(["readelf", "--wide", "--dyn-syms", str(library)]),
+        _run(["readelf", "--wide", "--relocs", str(library), *objects]),
+    )
+    source = library.with_name("stubs.cc")
+    source.write_text(stubs.stub_source(missing, recipe.missing_function_handler))
+    _link(recipe, [*start, "-fPIC", str(source)], library)
 
 
 def _compile_command(recipe: Recipe, source: Source, folder: Path, number: int) -> list[str]:
@@ -125,16 +148,17 @@ def _library_flags(recipe: Recipe) -> Iterator[str]:
     yield from (each if each in files else f"-l{each}" for each in (*recipe.libraries, "m"))
 
 
-def _run(command: Sequence[str]) -> None:
+def _run(command: Sequence[str]) -> str:
     import subprocess  # Only a cold build pays for importing it.
 
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     except OSError as error:
-        raise UnavailableError(f"cannot run the compiler {command[0]}: {error}") from None
+        raise UnavailableError(f"cannot run the build tool {command[0]}: {error}") from None
     if done.returncode:
         message = (done.stderr + done.stdout).decode(errors="replace").strip()
         raise CompileError(message or f"{command[0]} ended with status {done.returncode}")
+    return done.stdout.decode(errors="replace")
 
 
 def _read_depfile(path: Path) -> Iterator[str]:

@@ -46,6 +46,9 @@ class Recipe:
     """Each is a name, as for -l, or the path of a file."""
     target: str = "native"
     """The processors that it must run on, as for -march."""
+    missing_function_handler: str | None = None
+    """A C function in the sources. Calls of functions that nothing defines go to it, with the
+    symbol's name. Without one, they fail the link."""
 
     def __post_init__(self) -> None:
         check_flags(self.flags)

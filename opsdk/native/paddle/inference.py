@@ -38,7 +38,7 @@ class _SourceFunction:
     as_spec: Callable[[Any], Spec]
     decode: Callable[[Iterator[int]], list[Any]]
 
-    def __call__(self, /, *inputs: Any, **attrs: Any) -> list[Any]:
+    def __call__(self, /, *inputs: Any, **attrs: Any) -> Any:
         specs = [map_slot(self.as_spec, slot) for slot in inputs]
         outputs: list[Any] = [Spec(_INT64, (-1,))]
         call = Call(
@@ -51,7 +51,7 @@ class _SourceFunction:
             raise
         return self._spread(self.decode(iter(outputs[0].tolist())), inputs)
 
-    def _spread(self, answers: list[Any], inputs: Sequence[Any]) -> list[Any]:
+    def _spread(self, answers: list[Any], inputs: Sequence[Any]) -> Any:
         """One entry for each output. A Vec takes the answers that the others leave over."""
         slots = self.schema.outputs
         fresh = [slot for slot, source in zip(slots, self.updated, strict=True) if source is None]
@@ -73,7 +73,7 @@ class _SourceFunction:
                 spread.append(several[0] if self.kind == "dtype" and len(several) == 1 else several)
             else:
                 spread.append(next(remaining))
-        return spread
+        return spread[0] if has_vec and len(slots) == 1 else spread
 
 
 def inference_of(definition: Definition, schema: Schema) -> Inference:

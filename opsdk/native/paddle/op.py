@@ -79,7 +79,9 @@ class PaddleOp(_LoadedOp):
             script = adopting(self._plan(arguments.device, arguments, attrs), inputs)
         except OpError:
             return None  # The call comes to `_apply`, which will mend or report it.
-        if script is None and all(map(is_ready, flatten(inputs))):
+        # The key of a Tensor on the host tells nothing of its layout or writability.
+        on_host_tensors = arguments.has_tensors and arguments.device.is_host
+        if script is None and not on_host_tensors and all(map(is_ready, flatten(inputs))):
             return super()._script(inputs, attrs, None)
         return script
 

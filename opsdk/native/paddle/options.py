@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native.kernels import StrPath, absolute_paths
-from opsdk.native.recipe import Recipe, Source, check_flags
+from opsdk.native.recipe import INCLUDE_DIR, Recipe, Source, check_flags
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Flags: TypeAlias = str | Sequence[str]
@@ -60,7 +60,13 @@ def recipe_for(
     include_dirs: tuple[str, ...],
     library_dirs: tuple[str, ...],
 ) -> Recipe:
-    return Recipe(tuple(map(Source, files)), include_dirs, (*_FLAGS, *flags), library_dirs)
+    return Recipe(
+        tuple(map(Source, files)),
+        (str(INCLUDE_DIR), *include_dirs),  # Build scripts often list Paddle's own headers.
+        (*_FLAGS, *flags),
+        library_dirs,
+        missing_function_handler="opsdk_undefined_function",
+    )
 
 
 def _warn(message: str) -> None:

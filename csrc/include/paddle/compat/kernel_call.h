@@ -136,7 +136,8 @@ class KernelCall : public Arguments {
       const opsdk_tensor &target = slot.tensors[k];
       require(result.dtype() == from_abi(target.dtype) && result.numel() == opsdk_numel(&target),
               "the kernel changed the size or dtype of an in-place input");
-      std::memmove(target.data, result.contiguous().data(), result.numel() * SizeOf(result.dtype()));
+      std::memmove(target.data, result.contiguous().data(),
+                   result.numel() * SizeOf(result.dtype()));
     }
   }
 

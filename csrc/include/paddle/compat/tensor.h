@@ -35,7 +35,8 @@ struct View {
 class Tensor {
  public:
   Tensor() = default;
-  [[gnu::noinline]] explicit Tensor(detail::View view) : view_(std::make_shared<detail::View>(std::move(view))) {}
+  [[gnu::noinline]] explicit Tensor(detail::View view)
+      : view_(std::make_shared<detail::View>(std::move(view))) {}
 
   // A float32 tensor that has no memory until mutable_data.
   explicit Tensor(const Place &place) : Tensor(detail::View{}) { detail::require_cpu(place); }

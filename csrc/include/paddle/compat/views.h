@@ -17,7 +17,8 @@ namespace detail {
   if (contiguous) strides.clear();
   const View &view = x.view();
   offset = view.offset + (numel ? offset * SizeOf(view.dtype) : 0);
-  return Tensor(View{view.dtype, shape, numel, view.storage, offset, std::move(strides), copy_elements});
+  return Tensor(
+      View{view.dtype, shape, numel, view.storage, offset, std::move(strides), copy_elements});
 }
 
 [[gnu::noinline]] inline Tensor narrow(const Tensor &x, size_t axis, int64_t begin, int64_t end) {

@@ -1,0 +1,149 @@
+"""The header's tensor maths against NumPy, and whole sources against real Paddle."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from support import run_python
+
+X = np.float32([3, 1, 4, 1.5, 5, 9, 2, 6, 5.5, 3.5, 8, 7] * 2).reshape(2, 3, 4)
+X[1] += 0.25
+ROW = np.float32([2, 7, 1, 8])
+INDICES = np.int64([[2, 0, 1, 1], [0, 1, 2, 0]])
+
+
+def put(x, indices, updates, add=False):
+    out = x.copy()
+    for (row, column), index in np.ndenumerate(indices):
+        out[row, index] = updates[row, column] + add * out[row, index]
+    return out
+
+
+CASES = [
+    ("operators", [X, ROW], lambda x, y: (x + y) * x - y / x),
+    ("operators", [X[:, :, :1].copy(), X[0]], lambda x, y: (x + y) * x - y / x),
+    ("operators", [X + 1j, ROW - 2j], lambda x, y: (x + y) * x - y / x),
+    ("scalars", [X.astype(np.float64)], lambda x: (2 - x) * 3 + 12 / x + x / 4),
+    ("methods", [X, ROW], lambda x, y: np.maximum(abs(x * y - x), y) ** 2),
+    (
+        "methods",
+        [np.int32([-3, 5]), np.int32([4])],
+        lambda x, y: np.maximum(abs(x * y - x), y) ** 2,
+    ),
+    ("compare", [X, X[::-1].copy()], lambda x, y: np.where(x > y, x, y * 2)),
+    ("unary", [X], lambda x: np.exp(x) + np.log(x) / (1 + np.exp(-x)) - np.sqrt(x)),
+    ("clip", [X], lambda x: x.clip(2, 4) * 2 + 1),
+    ("cast", [-X], lambda x: x.astype(np.int32).astype(np.float16)),
+    ("full", [X], lambda x: np.full((2, 2), 31, np.float32)),
+    ("sum", [X], lambda x: x.sum((0, 2), keepdims=True)),
+    ("total", [np.int32([2**31 - 1] * 2)], lambda x: np.int64(2**32 - 2)),
+    ("mean", [X], lambda x: x.mean(1)),
+    ("extremes", [X], lambda x: np.ptp(x, 1)),
+    ("matmul", [X, X[0].T.copy()], np.matmul),
+    ("matmul", [X, ROW], np.matmul),
+    ("matmul", [ROW[:3], X], np.matmul),
+    ("matmul", [ROW, ROW], np.matmul),
+    ("matmul_transposed", [X, X[0, :2, :3].copy()], lambda x, y: x.mT @ y.T),
+    ("sorted", [X[0]], lambda x: np.sort(x, 0)),
+    ("order", [X.round()], lambda x: np.argsort(-x, stable=True)),
+    ("gather", [X, np.int32([2, 0, 2])], lambda x, i: x[:, i]),
+    ("take", [X[0, :2], INDICES], lambda x, i: np.take_along_axis(x, i, 1)),
+    ("put", [X[0, :2], INDICES[:, :3].copy(), X[1, :2, :3].copy()], put),
+    ("put_add", [X[0, :2], INDICES, X[1, :2]], lambda *arrays: put(*arrays, add=True)),
+    ("slice", [X], lambda x: x[:, 1, -3:]),
+    ("transpose", [X], lambda x: x.transpose(2, 0, 1)),
+    ("reshape", [X], lambda x: x.reshape(2, 12)),
+    ("in_place", [X], lambda x: (24 / x)[None, ..., None]),
+    ("stack", [X], lambda x: np.stack([x[:1], x[1:]], 2)),
+    ("repeat", [X[0]], lambda x: np.stack([np.tile(x, (2, 1, 2))] * 2)),
+]
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=2e-6, strict=True)
+
+
+@pytest.mark.parametrize(("name", "operands", "reference"), CASES, ids=[case[0] for case in CASES])
+def test_maths_agrees_with_numpy(portable, name, operands, reference):
+    assert_close(portable.evaluate(operands, name), reference(*operands))
+
+
+def test_maths_takes_halves_empty_tensors_and_nan(portable):
+    assert_close(portable.evaluate([np.float16([1, 3])], "clip"), np.float16([5, 7]))
+    assert_close(portable.evaluate([X[:0], ROW], "operators"), X[:0])
+    assert_close(portable.evaluate([X[:, :, :0], X[0, :0]], "matmul"), np.zeros_like(X))
+    assert_close(
+        portable.evaluate([np.float32([np.nan, 2, 1])], "sorted"), np.float32([1, 2, np.nan])
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "kind", "message"),
+    [
+        ("compare", [X, ROW[:3]], ValueError, r"cannot broadcast: \[2, 3, 4\] and \[3\]"),
+        ("operators", [np.int8([0]), np.int8([1])], ValueError, "division by zero"),
+        ("matmul", [X, X], ValueError, "cannot multiply"),
+        ("gather", [X, np.int64([3])], IndexError, "index 3 is out of range for size 3"),
+        ("gather", [X, ROW], TypeError, "indices must be integers"),
+        ("take", [X[0, :1], INDICES], ValueError, "do not fit"),
+        ("mean", [ROW], IndexError, "axis 1 is out of range"),
+        ("extremes", [X[:, :0]], ValueError, "at least one element"),
+        ("reshape", [X[0, :, :3]], ValueError, "cannot reshape"),
+        ("unary", [X + 1j], NotImplementedError, "complex64"),
+    ],
+)
+def test_maths_refuses_operands_that_do_not_fit(portable, name, operands, kind, message):
+    with pytest.raises(kind, match=message):
+        portable.evaluate(operands, name)
+
+
+IN_PADDLE = """
+    import os, pickle, paddle
+    from paddle.utils.cpp_extension import load
+
+    ops = load("portable", ["unity.cc"], ["-O0"], build_directory=os.getcwd())
+    with open("given", "rb") as file:
+        cases, arrays = pickle.load(file)
+    x, w, bias, grad = (paddle.to_tensor(each, stop_gradient=False) for each in arrays)
+
+    def with_grads(out, inputs, **options):
+        return [out, *paddle.grad(out, inputs, grad[: out.shape[0]], **options)]
+
+    first = with_grads(ops.growth(x, 0.5), [x], create_graph=True)
+    results = [
+        *(ops.evaluate(list(map(paddle.to_tensor, operands)), name) for name, operands in cases),
+        *first,
+        with_grads(first[1], [x])[1],
+        *with_grads(ops.affine(x, w, bias), [x, w, bias]),
+        *with_grads(ops.join([x, w]), [x, w]),
+        *with_grads(ops.blend(x * 1, (y := x * 2)), [y]),
+    ]
+    with open("found", "wb") as file:
+        pickle.dump([each.numpy() for each in results], file)
+"""
+
+
+@pytest.mark.once
+def test_real_paddle_gives_the_same_outputs_and_gradients(portable, sources, tmp_path):
+    x, w, bias, grad = arrays = [
+        np.random.default_rng(0).normal(size=shape) for shape in [(2, 3), (3, 3), (3,), (5, 3)]
+    ]
+    cases = [case[:2] for case in CASES]
+    (tmp_path / "given").write_bytes(pickle.dumps((cases, arrays)))
+    includes = (f'#include "{sources / name}"\n' for name in ("gradients.cc", "maths.cc"))
+    (tmp_path / "unity.cc").write_text("".join(includes))
+    run_python(IN_PADDLE, cwd=tmp_path)
+
+    ops, top = portable, grad[:2]
+    y = ops.growth(x, 0.5)
+    y_grad, _ = ops.growth.grad_op.grad_op(y, top, top, 0.5)
+    ours = [
+        *(ops.evaluate(operands, name) for name, operands in cases),
+        *(y, ops.growth.grad_op(y, top, 0.5), ops.growth.grad_op(y, y_grad, 0.5)),
+        *(ops.affine(x, w, bias), *ops.affine.grad_op(x, w, bias, top)),
+        *(ops.join([x, w]), *ops.join.grad_op([x, w], grad)),
+        *(ops.blend(x * 1, x * 2), ops.blend.grad_op(x * 2, top)[1]),
+    ]
+    for actual, expected in zip(ours, pickle.loads((tmp_path / "found").read_bytes()), strict=True):
+        assert_close(actual, expected)
