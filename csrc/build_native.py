@@ -5,7 +5,14 @@ from pathlib import Path
 
 from cffi import FFI
 
-HEADERS = ["include/opsdk/kernel.h", "runtime/host.h", "runtime/pool.h", "kernels/kernels.h"]
+HEADERS = [
+    "include/opsdk/kernel.h",
+    "runtime/host.h",
+    "runtime/poison.h",
+    "runtime/pool.h",
+    "runtime/trap.h",
+    "kernels/kernels.h",
+]
 FLAGS = [
     "-std=gnu11",
     "-O3",
@@ -22,6 +29,12 @@ extern "Python+C" {
     void opsdk_python_release(void *, void *);
 }
 """
+MEMORY_MAPPING = """
+enum { PROT_NONE, PROT_READ, PROT_WRITE, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, ... };
+void *mmap(void *, size_t, int, int, int, long);
+int mprotect(void *, size_t, int);
+int munmap(void *, size_t);
+"""
 
 
 def declarations(header: str) -> str:
@@ -34,10 +47,10 @@ def files(*patterns: str) -> list[str]:
 
 
 ffi = FFI()
-ffi.cdef("".join(map(declarations, HEADERS)) + CALLBACKS)
+ffi.cdef("".join(map(declarations, HEADERS)) + CALLBACKS + MEMORY_MAPPING)
 ffi.set_source(
     "opsdk._native",
-    "".join(f'#include "{header}"\n' for header in HEADERS),
+    "#include <sys/mman.h>\n" + "".join(f'#include "{header}"\n' for header in HEADERS),
     sources=files("runtime/*.c", "kernels/*.c"),
     depends=files("include/opsdk/*.h", "runtime/**/*.h", "kernels/**/*.h"),
     include_dirs=["csrc", "csrc/include"],

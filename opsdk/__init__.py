@@ -1,6 +1,8 @@
 """Write an operator once, and run it on the CPU and on simulated accelerators."""
 
+import os as _os
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from opsdk import dtypes, errors, ops
 from opsdk.core import links as _links
@@ -85,17 +87,46 @@ __all__ = [
     "fallback",
     "from_dlpack",
     "hookimpl",
+    "load",
     "ops",
+    "profile",
+    "sanitize",
+    "shadow",
+    "simulator",
+    "testing",
     "to_tensor",
 ]
 
 _lookup.discover = _links.discover = _catalog
 
 # Names that most programs never use, and so should not pay for at import.
-_LAZY = {"load": "opsdk.native.paddle"}
+_LAZY = {
+    "load": "opsdk.native.paddle",
+    "profile": "opsdk.core.profiler",
+    "sanitize": "opsdk.core.sanitizer",
+    "shadow": "opsdk.testing.shadow",
+    "simulator": "opsdk.simulator",
+    "testing": "opsdk.testing",
+}
+
+if _TYPE_CHECKING:
+    from opsdk import simulator, testing
+    from opsdk.core.profiler import profile
+    from opsdk.core.sanitizer import sanitize
+    from opsdk.native.paddle import load
+    from opsdk.testing.shadow import shadow
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'opsdk' has no attribute {name!r}")
+        module = _import_module(_LAZY[name])
+        return module if module.__name__ == f"opsdk.{name}" else getattr(module, name)
 
 
-def __getattr__(name: str) -> object:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'opsdk' has no attribute {name!r}")
-    return getattr(_import_module(_LAZY[name]), name)
+def __dir__() -> list[str]:
+    return [*globals(), *_LAZY.keys() - globals().keys()]
+
+
+if _os.environ.get("OPSDK_SANITIZE", "") not in ("", "0"):
+    _import_module(_LAZY["sanitize"]).switch.on()

@@ -3,6 +3,7 @@
 Each kind is an `OpError`, and also the built-in that a Python programmer would catch.
 """
 
+import copy
 import operator
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -21,6 +22,8 @@ __all__ = [
     "OutOfRangeError",
     "PreconditionNotMetError",
     "ResourceExhaustedError",
+    "SanitizerError",
+    "ShadowError",
     "UnavailableError",
     "UnimplementedError",
     "enforce",
@@ -92,6 +95,40 @@ class InferenceError(OpError, RuntimeError):
     """An op's kernel and its shape or dtype inference disagree."""
 
 
+class SanitizerError(FatalError):
+    """A kernel or a program broke a rule of memory, or of order between streams."""
+
+    def __init__(
+        self, message: str, kind: str = "crash", slot: str | None = None, element: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        """A finding's kind, such as "out_of_bounds", or else "race" or "use_after_free"."""
+        self.slot = slot
+        self.element = element
+        """Its position in row-major order, which is out of range for "out_of_bounds"."""
+
+
+class ShadowError(SanitizerError):
+    """An op gave different results on two devices.
+
+    `opsdk.testing.check_op(error.op, error.args, error.kwargs)` looks into it.
+    """
+
+    op: Any
+    kwargs: dict[str, Any]
+
+    def __init__(self, message: str, slot: str | None = None, element: int | None = None) -> None:
+        super().__init__(message, "mismatch", slot, element)
+        self._message = message
+
+    def __str__(self) -> str:
+        return self._message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._message,), vars(self) | {"args": self.args}
+
+
 class FallbackWarning(UserWarning):
     """An op had no kernel for its device, and ran on another."""
 
@@ -110,6 +147,13 @@ class named_errors:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, OpError):
             error.args = (f"{self._subject}: {error}",)
+
+
+def continued(error: Exception, more: str) -> Exception:
+    """A copy of an error, with more to its message."""
+    longer = copy.copy(error)
+    longer.args = (f"{error}{more}",)
+    return longer
 
 
 def enforce(

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 import opsdk
-from opsdk.cli import cache, info, ops
+from opsdk.cli import cache, check, conformance, info, ops
 from opsdk.errors import OpError
 
-_COMMANDS = {"info": info, "ops": ops, "cache": cache}
+_COMMANDS = {"info": info, "ops": ops, "check": check, "conformance": conformance, "cache": cache}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from opsdk.cli.output import add_json_option, print_json, readable_size
+from opsdk.cli.output import add_json_option, print_json
 from opsdk.native import cache
+from opsdk.tables import readable_size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

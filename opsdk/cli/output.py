@@ -2,14 +2,12 @@
 
 import argparse
 import json
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-
-_PIPED_WIDTH = 10_000  # Whoever reads a pipe wants each row on one line.
+from opsdk import tables
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -21,14 +19,45 @@ def print_json(report: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    columns = (Column(heading, overflow="fold") for heading in headings)
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(str, row))
-    width = None if sys.stdout.isatty() else _PIPED_WIDTH
-    Console(width=width, markup=False, emoji=False, highlight=False).print(table)
+    print(tables.render(headings, rows))
 
 
-def readable_size(nbytes: int) -> str:
-    power = min(max(nbytes.bit_length() - 1, 0) // 10, 4)
-    return f"{nbytes / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send what users' code prints, in Python or in C, to stderr, away from the report."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """A function that shows progress, if stderr is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bar = Progress(
+        *columns,
+        TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        auto_refresh=False,  # It would take a thread, and the checker forks.
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("")
+
+    def show(what: str, done: int, total: int) -> None:
+        if (what, done) != (bar.tasks[0].description, bar.tasks[0].completed):
+            bar.update(task, description=what, completed=done, total=total, refresh=True)
+
+    with bar:
+        yield show

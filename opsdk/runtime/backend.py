@@ -115,6 +115,8 @@ class BackendDevice(ABC):
     """Its capacity in bytes, if it knows."""
     is_host: bool = False
     """Whether this is the device on which NumPy's arrays live."""
+    survives_fork: bool = False
+    """Whether it works in a forked child, where the checker can outlive a kernel's crash."""
 
     @abstractmethod
     def alloc(self, nbytes: int) -> Any:

@@ -1,5 +1,6 @@
 """A device as users see it: a backend's device, with an allocator and streams."""
 
+import itertools
 import os
 import threading
 from typing import Any
@@ -7,9 +8,11 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from opsdk.dtypes import DTypeSet
 from opsdk.errors import ResourceExhaustedError, UnimplementedError
+from opsdk.runtime import watch
 from opsdk.runtime.allocator import Allocator, Storage
 from opsdk.runtime.backend import BackendDevice, Program
 from opsdk.runtime.stream import Stream
+from opsdk.runtime.watch import watchers
 
 # Queued work pins its buffers. The device catches up once it may pin this much, or this many
 # streams have work.
@@ -38,9 +41,10 @@ class Device:
         self._busy: dict[Stream, None] = {}  # In the order in which they got work.
         self._settled_bytes = 0
         self._loaded: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
-        self._entered = _Entered(Stream(self))
+        self._stream_numbers = itertools.count(1)
+        self._entered = _Entered(Stream(self, "default stream"))
         # New memory has no queued users, so filling it need not wait behind other work.
-        self._uploads = Stream(self)
+        self._uploads = Stream(self, "uploads")
         _open.add(self)
 
     def __str__(self) -> str:
@@ -57,7 +61,7 @@ class Device:
     def stream(self) -> Stream:
         """Make a new stream."""
         with self._lock:
-            return Stream(self)
+            return Stream(self, f"stream {next(self._stream_numbers)}")
 
     def current_stream(self) -> Stream:
         """The stream that this thread's ops use: the innermost `with stream:`, or the default."""
@@ -67,6 +71,8 @@ class Device:
         """Wait for the work of every stream, and raise the first error."""
         with self._lock:
             self._settle()
+            if watchers:
+                watch.synchronized(self)
             for stream in self._busy:
                 stream._report()
 
@@ -100,10 +106,14 @@ class Device:
             with self._lock:
                 self._settle()
         try:
-            return allocator.allocate(nbytes)
+            storage = allocator.allocate(nbytes)
         except MemoryError:
             if not (may_wait and self._busy):
                 raise self._exhausted(nbytes) from None
+        else:
+            if watchers:
+                watch.allocated(self, storage, nbytes)
+            return storage
         with self._lock:
             self._settle()
         return self._allocate(nbytes, may_wait=False)

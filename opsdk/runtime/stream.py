@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.runtime import watch
 from opsdk.runtime.backend import BackendEvent, Program
 from opsdk.runtime.call import Call, Spec, flatten
+from opsdk.runtime.watch import watchers
 
 if TYPE_CHECKING:
     from opsdk.runtime.device import Device
@@ -35,12 +37,17 @@ class Event:
     def done(self) -> bool:
         """Whether the work before this point has ended."""
         with self._stream.device._lock:
-            return self._marker.done()
+            done = self._marker.done()
+            if done and watchers:
+                watch.synchronized(self)
+            return done
 
     def synchronize(self) -> None:
         """Wait for the work before this point, and raise its first error."""
         with self._stream.device._lock:
             self._stream._reach(self._marker)
+            if watchers:
+                watch.synchronized(self)
             self._stream._report()
 
 
@@ -55,12 +62,16 @@ class Stream:
     ```
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, name: str) -> None:
         self.device = device
+        self._name = name
         self._queue = device._backend.stream()
         self._batch: list[object] = []
         self._previous: tuple[BackendEvent, list[object]] | None = None
         self._error: Exception | None = None
+
+    def __str__(self) -> str:
+        return f"{self.device} {self._name}"
 
     def __repr__(self) -> str:
         return f"<Stream on {self.device} at {id(self):#x}>"
@@ -75,7 +86,10 @@ class Stream:
     def record(self) -> Event:
         """Mark the present end of the queue."""
         with self.device._lock:
-            return Event(self, self._queue.record())
+            event = Event(self, self._queue.record())
+            if watchers:
+                watch.recorded(self, event)
+            return event
 
     def wait(self, event: Event) -> None:
         """Hold later work on this stream back until `event`."""
@@ -87,11 +101,15 @@ class Stream:
         with self.device._lock:
             self._queue.wait(event._marker)
             self._hold(event)
+            if watchers:
+                watch.waited(self, event)
 
     def synchronize(self) -> None:
         """Wait for all of this stream's work, and raise its first error."""
         with self.device._lock:
             self._drain()
+            if watchers:
+                watch.synchronized(self)
             self._report()
 
     def copy(self, dst: Tensor, src: Tensor) -> None:
@@ -108,9 +126,8 @@ class Stream:
             src = src._clone(self)
         if dst.size:
             with self.device._lock:
-                self._queue.copy(dst.span, src.span)
+                self._transfer("copy", dst, src, self._queue.copy, dst.span, src.span)
                 dst._storage.writer = self
-                self._hold((dst, src))
 
     def launch(
         self,
@@ -135,6 +152,8 @@ class Stream:
                 )
 
     def _launch(self, loaded: Any, call: Call) -> None:
+        if watchers:
+            loaded = watch.launching(self, loaded, call)
         if self.device.is_host:  # Nothing is queued, and threads may run kernels side by side.
             self._queue.launch(loaded, call)
             return
@@ -148,16 +167,26 @@ class Stream:
     def _upload(self, dst: Tensor, host: NDArray[Any]) -> None:
         if dst.size:
             with self.device._lock:
-                self._queue.upload(dst.span, _as_bytes(host))
-                self._hold((dst, host))
+                self._transfer("upload", dst, host, self._queue.upload, dst.span, _as_bytes(host))
 
     def _download(self, host: NDArray[Any], src: Tensor) -> None:
         if src.size:
             with self.device._lock:
-                self._queue.download(_as_bytes(host), src.span)
-                self._hold((host, src))
+                self._transfer(
+                    "download", host, src, self._queue.download, _as_bytes(host), src.span
+                )
 
     # The device's lock is held in all that follows.
+
+    def _transfer(
+        self, name: str, dst: Any, src: Any, queue: Callable[..., None], *ends: Any
+    ) -> None:
+        if watchers:
+            with watch.transferring(self, name, dst, src):
+                queue(*ends)
+        else:
+            queue(*ends)
+        self._hold((dst, src))
 
     def _hold(self, needed: object) -> None:
         """Keep what a command needs alive until it has run."""

@@ -9,5 +9,6 @@ def opsdk_register(registry):
 
 from opsdk.simulator import library
 from opsdk.simulator.backend import SimulatedBackend, SimulatedDevice
+from opsdk.simulator.faults import fail
 
-__all__ = ["SimulatedBackend", "SimulatedDevice", "library"]
+__all__ = ["SimulatedBackend", "SimulatedDevice", "fail", "library"]

@@ -12,6 +12,7 @@ class SimulatedDevice(BackendDevice):
     """A device with `memory` bytes of its own, which runs C kernels from queues."""
 
     formats = ("c",)
+    survives_fork = True
 
     def __init__(self, memory: int, description: str = "simulated") -> None:
         self.memory = memory

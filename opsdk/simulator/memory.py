@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.errors import FatalError
+from opsdk.errors import SanitizerError
 from opsdk.runtime.backend import Span
 
 _ALIGNMENT = 64
@@ -50,12 +50,16 @@ class Memory:
     def view(self, span: Span) -> NDArray[np.uint8]:
         data = self._find(span.handle).data
         if not 0 <= span.offset <= span.offset + span.nbytes <= data.size:
-            raise FatalError(f"{span} lies outside its allocation of {data.size} bytes")
+            raise SanitizerError(
+                f"{span} lies outside its allocation of {data.size} bytes", "out_of_bounds"
+            )
         return data[span.offset : span.offset + span.nbytes]
 
     def _find(self, handle: int) -> _Allocation:
         if handle not in self._allocations:
-            raise FatalError(f"the handle {handle!r} names no allocation; has it been freed?")
+            raise SanitizerError(
+                f"the handle {handle!r} names no allocation; has it been freed?", "use_after_free"
+            )
         return self._allocations[handle]
 
     def spoil(self, span: Span, error: Exception) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.errors import ExternalError, OpError, ResourceExhaustedError
+from opsdk.errors import ExternalError, OpError, ResourceExhaustedError, continued
 from opsdk.runtime.backend import BackendEvent, BackendStream, Span
 from opsdk.runtime.call import Call, Spec, flatten
 from opsdk.runtime.call_site import CallSite, raw_call_site
@@ -44,18 +44,19 @@ class SimulatedEvent(BackendEvent):
 class SimulatedStream(BackendStream):
     def __init__(self, memory: Memory) -> None:
         self.finished = 0
+        self.move: Callable[[Any, Any], None] = np.copyto  # `fail` puts a faulty one here.
         self._memory = memory
         self._queue: deque[_Command] = deque()
         self._errors: deque[tuple[int, Exception]] = deque()
 
     def upload(self, span: Span, host: NDArray[np.uint8]) -> None:
-        self._enqueue(np.copyto, (self._memory.view(span), host), (), (span,))
+        self._enqueue(self.move, (self._memory.view(span), host), (), (span,))
 
     def download(self, host: NDArray[np.uint8], span: Span) -> None:
-        self._enqueue(np.copyto, (host, self._memory.view(span)), (span,), ())
+        self._enqueue(self.move, (host, self._memory.view(span)), (span,), ())
 
     def copy(self, dst: Span, src: Span) -> None:
-        self._enqueue(np.copyto, (self._memory.view(dst), self._memory.view(src)), (src,), (dst,))
+        self._enqueue(self.move, (self._memory.view(dst), self._memory.view(src)), (src,), (dst,))
 
     def launch(self, loaded: Any, call: Call) -> None:
         self._enqueue(loaded, (call,), call.inputs, call.outputs)
@@ -99,7 +100,7 @@ class SimulatedStream(BackendStream):
     def _fail(self, cause: Exception, writes: Sequence[Any], consequence: str = "") -> None:
         for span in _spans(writes):
             self._memory.spoil(span, cause)
-        self._errors.append((self.finished, type(cause)(f"{cause}{consequence}")))
+        self._errors.append((self.finished, continued(cause, consequence)))
 
     def report(self, position: int) -> None:
         """Raise the first error up to `position`, and forget the ones that followed from it."""
@@ -122,6 +123,6 @@ def _spans(operands: Sequence[Any]) -> list[Span]:
 def _located(error: Exception, site: CallSite) -> Exception:
     where = f"\nThe work was queued at {site}."
     if isinstance(error, OpError):
-        return type(error)(f"{error}{where}")
+        return continued(error, where)
     kind = ResourceExhaustedError if isinstance(error, MemoryError) else ExternalError
     return kind(f"{type(error).__name__}: {error}{where}")

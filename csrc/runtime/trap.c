@@ -1,0 +1,81 @@
+#include "trap.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+
+static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
+enum { SIGNAL_COUNT = sizeof SIGNALS / sizeof *SIGNALS, STACK_BYTES = 1 << 16, MOST_PARTS = 4 };
+
+typedef struct {
+  sigjmp_buf exit;
+  volatile opsdk_outcome outcome;
+} trap;
+
+static __thread trap *volatile running;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int users;
+static struct sigaction displaced[SIGNAL_COUNT];
+
+static void restore_handlers(void) {
+  for (int k = 0; k < SIGNAL_COUNT; ++k) sigaction(SIGNALS[k], &displaced[k], NULL);
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context) {
+  if (!running) { /* Another thread's fault, which is for whoever would have had it. */
+    restore_handlers();
+    if (info->si_code <= 0 || signal == SIGTRAP) raise(signal); /* Any other will recur. */
+    return;
+  }
+  running->outcome.signal = signal;
+  running->outcome.address = (uintptr_t)info->si_addr;
+  siglongjmp(running->exit, 1);
+}
+
+/* Around each launch, because faulthandler displaces handlers that were installed once. */
+static void install(void) {
+  struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+  pthread_mutex_lock(&mutex);
+  if (!users++)
+    for (int k = 0; k < SIGNAL_COUNT; ++k) sigaction(SIGNALS[k], &action, &displaced[k]);
+  pthread_mutex_unlock(&mutex);
+}
+
+static void uninstall(void) {
+  pthread_mutex_lock(&mutex);
+  if (!--users) restore_handlers();
+  pthread_mutex_unlock(&mutex);
+}
+
+/* A jump out of a task would leave the pool busy. The loop is still cut into parts, and the last
+ * runs first, so that a kernel that counts on their order is wrong every time. */
+static void in_turn(int64_t count, int64_t grain, opsdk_task task, void *context) {
+  if (count <= 0) return;
+  int64_t parts = count / (grain > 1 ? grain : 1);
+  parts = parts < 1 ? 1 : parts > MOST_PARTS ? MOST_PARTS : parts;
+  for (int64_t end = count, begin; parts; end = begin, --parts) {
+    begin = end - end / parts;
+    task(context, begin, end);
+  }
+}
+
+opsdk_outcome opsdk_trap(opsdk_kernel kernel, opsdk_call *call) {
+  /* The handler needs a stack of its own if the kernel overflows this one. */
+  stack_t spare = {.ss_sp = malloc(STACK_BYTES), .ss_size = STACK_BYTES}, usual;
+  if (!spare.ss_sp) return (opsdk_outcome){.status = OPSDK_RESOURCE_EXHAUSTED};
+  sigaltstack(&spare, &usual);
+  install();
+  call->parallel_for = in_turn;
+
+  trap self = {.outcome = {0}}, *outer = running;
+  running = &self;
+  if (!sigsetjmp(self.exit, 1)) self.outcome.status = kernel(call);
+  running = outer;
+
+  uninstall();
+  sigaltstack(&usual, NULL);
+  free(spare.ss_sp);
+  return self.outcome;
+}

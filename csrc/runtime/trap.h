@@ -1,0 +1,18 @@
+/* Running a kernel so that a fault in it comes back as a value. */
+#ifndef OPSDK_RUNTIME_TRAP_H
+#define OPSDK_RUNTIME_TRAP_H
+
+#include <opsdk/kernel.h>
+
+/* cffi reads from here. */
+typedef struct {
+  int32_t status; /* the kernel's, if it returned */
+  int32_t signal; /* 0 if it returned */
+  uintptr_t address;
+} opsdk_outcome;
+
+/* Runs `kernel` on this thread alone. What it held when it faulted is leaked. */
+opsdk_outcome opsdk_trap(opsdk_kernel kernel, opsdk_call *call);
+/* cffi reads to here. */
+
+#endif

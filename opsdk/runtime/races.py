@@ -1,0 +1,148 @@
+"""Finding a missing wait between streams, by vector clocks, when the work is queued."""
+
+import itertools
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
+
+from opsdk.errors import SanitizerError
+from opsdk.runtime.allocator import Storage
+from opsdk.runtime.call import Call, flatten
+from opsdk.runtime.call_site import CallSite, call_site
+from opsdk.runtime.device import Device
+from opsdk.runtime.stream import Event, Stream
+from opsdk.runtime.tensor import Tensor
+from opsdk.runtime.watch import Watcher
+
+Clock: TypeAlias = dict[int, int]
+"""For each stream's number, how many of its commands are known to come first."""
+
+
+def _merge(clock: Clock, other: Clock) -> None:
+    for number, tick in other.items():
+        clock[number] = max(clock.get(number, 0), tick)
+
+
+@dataclass
+class _Timeline:
+    number: int
+    clock: Clock = field(default_factory=dict)
+
+
+class _Access(NamedTuple):
+    number: int
+    tick: int
+    start: int
+    stop: int
+    writes: bool
+    name: str
+    stream: str
+    site: CallSite
+
+    def __str__(self) -> str:
+        verb = "writes" if self.writes else "reads"
+        return f"{self.name} {verb} it on {self.stream}, queued at {self.site}"
+
+    def precedes(self, clock: Clock) -> bool:
+        return self.tick <= clock.get(self.number, 0)
+
+    def conflicts(self, other: "_Access") -> bool:
+        overlap = max(self.start, other.start) < min(self.stop, other.stop)
+        return overlap and (self.writes or other.writes)
+
+    def supersedes(self, earlier: "_Access") -> bool:
+        """Whether all that could race with `earlier` would race with this too."""
+        covers = self.start <= earlier.start and earlier.stop <= self.stop
+        return covers and (self.writes or (self.number == earlier.number and not earlier.writes))
+
+
+class RaceDetector(Watcher):
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._numbers = itertools.count()
+        self._host: Clock = {}
+        self._timelines: WeakKeyDictionary[Stream, _Timeline] = WeakKeyDictionary()
+        self._events: WeakKeyDictionary[Event, Clock] = WeakKeyDictionary()
+        # Kept by device as well, because a stream may be dropped before the device is waited for.
+        self._queued: WeakKeyDictionary[Device, Clock] = WeakKeyDictionary()
+        self._accesses: dict[int, list[_Access]] = {}  # By the id of the storage.
+
+    def access(
+        self, stream: Stream, name: str, reads: Iterable[Any], writes: Iterable[Any]
+    ) -> None:
+        """Note a command, or raise if nothing orders it after one that it conflicts with."""
+        if stream.device.is_host:
+            return
+        site = call_site()
+        with self._lock:
+            timeline = self._timeline(stream)
+            number, clock = timeline.number, timeline.clock
+            tick = clock[number] = clock.get(number, 0) + 1
+            self._queued.setdefault(stream.device, {})[number] = tick
+            uses = []
+            for slots, is_write in (reads, False), (writes, True):
+                for tensor in flatten(slots):
+                    if isinstance(tensor, Tensor):
+                        extent = tensor._offset, tensor._offset + tensor.nbytes
+                        access = _Access(number, tick, *extent, is_write, name, str(stream), site)
+                        self._check(tensor, access, clock)
+                        uses.append((id(tensor._storage), access))
+            for key, access in uses:
+                kept = [
+                    earlier
+                    for earlier in self._accesses.get(key, ())
+                    if not (earlier.precedes(self._host) or access.supersedes(earlier))
+                ]
+                self._accesses[key] = [*kept, access]
+
+    def _check(self, tensor: Tensor, access: _Access, clock: Clock) -> None:
+        for earlier in reversed(self._accesses.get(id(tensor._storage), ())):
+            if access.conflicts(earlier) and not earlier.precedes(clock):
+                raise SanitizerError(
+                    f"{access.name}: two streams race for a {tensor.dtype} {tensor.shape} tensor.\n"
+                    f"  first:  {earlier}\n"
+                    f"  second: {access}\n"
+                    f"Add `second.wait(first.record())` before {access.site}, "
+                    f"where first is {earlier.stream} and second is {access.stream}.",
+                    "race",
+                )
+
+    def _timeline(self, stream: Stream) -> _Timeline:
+        """A stream's timeline. What it is given now follows all that the host has waited for."""
+        if stream not in self._timelines:
+            self._timelines[stream] = _Timeline(next(self._numbers))
+        timeline = self._timelines[stream]
+        _merge(timeline.clock, self._host)
+        return timeline
+
+    def allocated(self, device: Device, storage: Storage, nbytes: int) -> None:
+        self._accesses.pop(id(storage), None)
+
+    def launching(self, stream: Stream, loaded: Any, call: Call) -> Any:
+        self.access(stream, call.name, call.inputs, call.outputs)
+        return loaded
+
+    @contextmanager
+    def transferring(self, stream: Stream, name: str, dst: Any, src: Any) -> Iterator[None]:
+        self.access(stream, name, [src], [dst])
+        yield
+
+    def recorded(self, stream: Stream, event: Event) -> None:
+        with self._lock:
+            self._events[event] = dict(self._timeline(stream).clock)
+
+    def waited(self, stream: Stream, event: Event) -> None:
+        with self._lock:
+            _merge(self._timeline(stream).clock, self._events.get(event, {}))
+
+    def synchronized(self, what: Device | Stream | Event) -> None:
+        with self._lock:
+            if isinstance(what, Stream):
+                _merge(self._host, self._timeline(what).clock)
+            elif isinstance(what, Event):
+                _merge(self._host, self._events.get(what, {}))
+            else:
+                _merge(self._host, self._queued.pop(what, {}))

@@ -1,0 +1,203 @@
+"""The inputs on which an op is tried. A case's name and dtype say all that is needed to make it."""
+
+import itertools
+import math
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsdk.core.arguments import adapt
+from opsdk.core.attrs import Attr
+from opsdk.core.op import Op
+from opsdk.core.snapshot import host_copies
+from opsdk.dtypes import DType, traits
+from opsdk.errors import InvalidArgumentError, named_errors
+from opsdk.runtime import lookup
+from opsdk.runtime.call import flatten, members
+from opsdk.runtime.shapes import Shape
+from opsdk.runtime.tensor import Tensor
+from opsdk.testing.tolerance import limits
+
+_SHAPES = ["scalar", "1", "0", "2x0", "0x3", "2", "8", "3x5", "18", "2x3x5", "67", "1024", "1030"]
+_THREADED = ["131x521", "70001"]
+THREADED_SIZE = 1 << 16
+
+# For each flavour of value, the range of its magnitudes.
+_MAGNITUDES = {"positive": (0.1, 0.9), "wide": (0.0, 12.0)}
+_UNUSUAL = ("special", "infinite", "nan")
+_FLAVOURS = (*_MAGNITUDES, *_UNUSUAL, "attrs", "absent", "broadcast")
+
+
+@dataclass(frozen=True)
+class Case:
+    """The arguments of one call, in the order of the op's declaration, on the host."""
+
+    name: str
+    inputs: list[Any]
+    attrs: list[Any]
+    lead: int | None = None
+    flavours: tuple[str, ...] | None = None
+    """None if the author gave it."""
+
+    @property
+    def shape(self) -> Shape:
+        return next((array.shape for array in flatten(self.inputs)), ())
+
+    @property
+    def size(self) -> int:
+        return max((array.size for array in flatten(self.inputs)), default=0)
+
+    @property
+    def dtype(self) -> DType | None:
+        return None if self.lead is None else members(self.inputs[self.lead])[0].dtype
+
+    @property
+    def is_unusual(self) -> bool:
+        return any(flavour in _UNUSUAL for flavour in self.flavours or ())
+
+    def with_flavours(self, shape: str, *more: str) -> str:
+        """The name of a generated case like this one."""
+        return " ".join([shape, *(self.flavours or ()), *more])
+
+
+def seeded(*keys: str) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(key.encode()) for key in keys])
+
+
+def given_case(op: Op, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Case:
+    def on_host(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [on_host(each) for each in value]
+        return value.to(lookup.host()) if isinstance(value, Tensor) else value
+
+    inputs, attrs, _ = op._bind(args, kwargs)
+    with named_errors(op.name):
+        arguments = adapt(op.schema, on_host(inputs), None)
+        attrs = [attr.coerce(value) for attr, value in zip(op.schema.attrs, attrs, strict=True)]
+    return Case(name, host_copies(arguments.inputs), attrs, arguments.lead)
+
+
+def example_cases(op: Op, dtype: DType) -> list[Case]:
+    assert op.declaration.examples is not None
+    examples = op.declaration.examples(seeded(dtype.name), dtype)
+    cases = [
+        given_case(op, f"example {number}", args, kwargs)
+        for number, (args, kwargs) in enumerate(examples, 1)
+    ]
+    return sorted(cases, key=lambda case: case.size)
+
+
+def generated_names(op: Op, dtype: DType) -> Iterator[str]:
+    """Small cases come first."""
+    schema = op.schema
+    yield from _SHAPES if schema.inputs else ["scalar"]
+    if any(attr.scalar is not str for attr in schema.attrs):
+        yield "3x5 attrs"
+    if not schema.inputs:
+        return
+    if any(slot.optional for slot in schema.inputs):
+        yield "3x5 absent"
+    if op.declaration.inference.broadcasts and len(schema.inputs) > 1:
+        yield "2x3x5 broadcast"
+    flavours = {"bool": (), "int": ("special",), "complex": ("special",)}
+    for flavour in flavours.get(traits(dtype).kind, (*_MAGNITUDES, *_UNUSUAL)):
+        yield f"67 {flavour}"
+    yield from _THREADED
+
+
+def parse_name(name: str) -> tuple[Shape, tuple[str, ...]]:
+    sizes, *flavours = name.split() or [""]
+    if not re.fullmatch(r"scalar|[0-9]+(x[0-9]+)*", sizes) or set(flavours) - set(_FLAVOURS):
+        raise InvalidArgumentError(
+            f'there is no case {name!r}; give a shape such as "scalar", "18" or "3x5", '
+            f"followed by any of {', '.join(_FLAVOURS)}"
+        )
+    return () if sizes == "scalar" else tuple(map(int, sizes.split("x"))), tuple(flavours)
+
+
+def generated_case(op: Op, name: str, dtype: DType, fixed: Mapping[str, Any]) -> Case:
+    shape, flavours = parse_name(name)
+    rng = seeded(name, dtype.name)
+    shapes = itertools.repeat(shape)
+    if "broadcast" in flavours and shape:
+        shapes = itertools.cycle([shape, shape[-1:], (*shape[1:-1], 1), ()])  # type: ignore[assignment]
+
+    inputs: list[Any] = []
+    for slot in op.schema.inputs:
+        if slot.optional and "absent" in flavours:
+            inputs.append(None)
+        elif slot.lod:
+            rows = shape[0] if shape else 0
+            inputs.append(np.unique([0, rows // 3, rows // 2, rows]).astype(np.int64))
+        else:
+            tensors = [sample(rng, next(shapes), dtype, flavours) for _ in range(1 + 2 * slot.vec)]
+            inputs.append(tensors if slot.vec else tensors[0])
+    attrs = [
+        fixed.get(attr.name, _attr_value(position, attr, "attrs" in flavours))
+        for position, attr in enumerate(op.schema.attrs)
+    ]
+    return Case(name, inputs, attrs, flavours=flavours)
+
+
+def sample(
+    rng: np.random.Generator, shape: Shape, dtype: DType, flavours: Sequence[str] = ()
+) -> NDArray[Any]:
+    """Values of both signs, which keep clear of zero unless a flavour says otherwise."""
+    kind, size = traits(dtype).kind, math.prod(shape)
+    low, high = next((_MAGNITUDES[each] for each in flavours if each in _MAGNITUDES), (0.25, 3.0))
+    is_signed = "positive" not in flavours and dtype.kind != "u"
+
+    def signed(magnitudes: NDArray[Any]) -> NDArray[Any]:
+        return magnitudes * (1 - 2 * rng.integers(0, 1 + is_signed, size))
+
+    if kind == "bool":
+        values = rng.random(size) < 0.5
+    elif kind == "int":
+        values = signed(rng.integers(1, 10, size))
+    else:
+        values = signed(rng.uniform(low, high, size))
+        if kind == "complex":
+            values = values + 1j * signed(rng.uniform(low, high, size))
+    array: NDArray[Any] = values.astype(dtype)
+    for flavour in set(flavours) & set(_UNUSUAL):
+        unusual = np.tile(_unusual_values(flavour, dtype), 4)[:size]
+        array[rng.permutation(size)[: unusual.size]] = unusual
+    return array.reshape(shape)
+
+
+def _unusual_values(flavour: str, dtype: DType) -> NDArray[Any]:
+    if traits(dtype).kind == "bool":
+        return np.array([False, True])
+    if traits(dtype).kind == "int":
+        return np.array([0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+    tiny = limits(dtype).tiny
+    values = {
+        "special": [0.0, -0.0, 1.0, -1.0, 0.5, 100.0, -100.0, tiny, -tiny / 4],
+        "infinite": [math.inf, -math.inf],
+        "nan": [math.nan],
+    }
+    return np.asarray(np.array(values[flavour]), dtype)
+
+
+def _attr_value(position: int, attr: Attr, vary: bool) -> Any:
+    """Its default if it has one. `vary` shows a kernel that ignores it."""
+    usual, other = {
+        bool: (False, not attr.default),
+        int: (1, 2 if attr.default is None else attr.default),
+        float: (0.5 + position / 8, 0.25 + position / 8),  # Exact in every floating type.
+        str: ("", ""),
+    }[attr.scalar]
+    if attr.is_list:
+        return (
+            [2 if vary and attr.scalar is int else usual]
+            if attr.default is None
+            else list(attr.default)
+        )
+    if vary and attr.scalar is not str:
+        return other
+    return usual if attr.default is None else attr.default

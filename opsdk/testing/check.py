@@ -1,0 +1,227 @@
+"""`check_op`: deciding what to try, and gathering the results."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from opsdk.core.kernel import select, supported_dtypes
+from opsdk.core.op import Op
+from opsdk.dtypes import ALL, DType, DTypeSet
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.native.paddle import strict
+from opsdk.runtime import lookup
+from opsdk.runtime.device import Device
+from opsdk.testing.cases import given_case, parse_name
+from opsdk.testing.checks import CHECKS
+from opsdk.testing.examination import Examination, Passed, Started
+from opsdk.testing.isolation import Ended, Job, can_fork, supervise
+from opsdk.testing.reference import Reference
+from opsdk.testing.report import CheckError, Finding, Report, Skip
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""It is told what is being done, how many steps have ended, and how many there are."""
+
+SKIPPABLE = (*CHECKS, "gradient")
+
+
+def check_op(
+    op: Op,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    reference: Callable[..., Any] | None = None,
+    devices: Iterable[str | Device] | None = None,
+    dtypes: Iterable[object] | None = None,
+    cases: Iterable[str] | None = None,
+    skip: Iterable[str] = (),
+    timeout: float = 60.0,
+    progress: Progress | None = None,
+) -> Report:
+    """Check an op's values, gradients, inference, layouts, repeatability and memory safety.
+
+    Return a report, or raise `CheckError` with what was found. Without `args`, the inputs are the
+    op's examples, or else are generated; `kwargs` alone fixes the attrs of generated inputs.
+    `devices`, `dtypes` and `cases` narrow what is tried, and `skip` names kinds of finding not to
+    look for. A step that takes more than `timeout` seconds is taken to hang.
+
+    ```python
+    print(opsdk.testing.check_op(leaky_relu, reference=lambda x, alpha: np.maximum(x, alpha * x)))
+    ```
+    """
+    __tracebackhide__ = True
+    if not isinstance(op, Op):
+        raise InvalidTypeError(f"check_op needs an op that Build() returned, received {op!r:.60}")
+    if not isinstance(args, list | tuple | None):
+        raise InvalidTypeError(
+            f"args must be a tuple of arguments, received a {type(args).__name__}"
+        )
+    skipped = frozenset(_listed(skip))
+    if unknown := skipped - set(SKIPPABLE):
+        raise InvalidArgumentError(f"skip takes {', '.join(SKIPPABLE)}; received {min(unknown)!r}")
+    if not timeout > 0:
+        raise InvalidArgumentError(f"timeout must be positive, received {timeout!r}")
+
+    op = strict(op)  # One from `opsdk.load` forgives the very faults that are being looked for.
+    function = op.declaration.reference if reference is None else reference
+    checked_reference = None if function is None else Reference(function, op.schema)
+    if checked_reference is not None:
+        checked_reference.check()
+    is_call = args is not None or any(slot.name in (kwargs or ()) for slot in op.schema.inputs)
+    given = given_case(op, "args", args or (), kwargs or {}) if is_call else None
+    fixed = {} if is_call else _fixed_attrs(op, kwargs or {})
+    names = None if cases is None else _listed(cases)
+    if op.declaration.examples is None:
+        for name in names or ():
+            parse_name(name)
+
+    arguments = [op.name]
+    arguments += ["args"] * (args is not None) + [f"kwargs{'=kwargs' * (args is None)}"] * bool(
+        kwargs
+    )
+    arguments += ["reference=reference"] * (reference is not None)
+    arguments += [f"skip={json.dumps(sorted(skipped))}"] * bool(skipped)
+
+    def repro(device: Device, dtype: DType, case: str) -> str:
+        narrowed = [f'devices=["{device}"]', f'dtypes=["{dtype.name}"]', f'cases=["{case}"]']
+        return f"opsdk.testing.check_op({', '.join(arguments + narrowed[: 1 if given else 3])})"
+
+    report = Report(op.name)
+    wanted = ALL if dtypes is None else DTypeSet(_listed(dtypes))
+    if given is not None and given.dtype is not None:
+        wanted = DTypeSet([given.dtype])
+    examinations = [
+        Examination(
+            *(op, device, dtype, checked_reference, _baseline(op, dtype)),
+            *(given, fixed, names, skipped, partial(repro, device, dtype)),
+        )
+        for device, dtype in _targets(op, devices, wanted, report.skipped)
+    ]
+    report.skipped += _limits(op, examinations, skipped)
+    collector = _Collector(report, examinations, progress)
+    supervise([Job(each, _may_fork(each)) for each in examinations], collector, timeout)
+    collector.finish()
+    if not report.ok:
+        raise CheckError(report)
+    return report
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def _fixed_attrs(op: Op, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    attrs = {attr.name: attr for attr in op.schema.attrs}
+    for name in kwargs:
+        if name not in attrs:
+            raise InvalidTypeError(f"{op.name}: there is no attr '{name}'; it has {list(attrs)}")
+    return {name: attrs[name].coerce(value) for name, value in kwargs.items()}
+
+
+def _targets(
+    op: Op, devices: Iterable[str | Device] | None, dtypes: DTypeSet, skipped: list[Skip]
+) -> Iterator[tuple[Device, DType]]:
+    """By default, the first device of each kind."""
+    if not op.schema.inputs:  # Nothing can take it to another device, or to another dtype.
+        yield lookup.host(), next(iter(supported_dtypes(op.kernels, lookup.host()) or dtypes))
+        return
+    if devices is None:
+        devices = [device for device in lookup.devices() if device.index == 0]
+    for device in dict.fromkeys(map(lookup.device, _listed(devices))):
+        supported = supported_dtypes(op.kernels, device) & dtypes
+        if not supported:
+            which = "" if dtypes.names == ALL.names else f" for {dtypes}"
+            skipped.append(Skip(str(device), f"the op has no kernel there{which}"))
+        yield from ((device, dtype) for dtype in supported)
+
+
+def _baseline(op: Op, dtype: DType) -> Device | None:
+    able = (each for each in lookup.devices() if dtype in supported_dtypes(op.kernels, each))
+    return next(filter(can_fork, able), None)
+
+
+def _may_fork(examination: Examination) -> bool:
+    device = examination.device
+    kernel = select(examination.op.kernels, device, examination.dtype)
+    # JAX hangs in a forked child, and any Python kernel on the host may be using it.
+    may_use_jax = "jax" in sys.modules and device.is_host and kernel and not kernel.kernel.formats
+    return can_fork(device) and not may_use_jax
+
+
+def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]) -> Iterator[Skip]:
+    """What will not be checked, whatever the cases show."""
+    yield from (Skip(kind, "skipped on request") for kind in sorted(skipped))
+    if not examinations:
+        return
+    first = examinations[0]
+    if first.reference is None:
+        compared = any(each.baseline not in (None, each.device) for each in examinations)
+        consolation = ", so devices were only compared with each other" * compared
+        yield Skip("values", f"there is no reference{consolation}; add SetReferenceFn")
+    if op.grad_op is None:
+        yield Skip("gradients", "there is no grad op")
+    elif op.grad_op.grad_op is None:
+        yield Skip("second-order gradients", f"{op.grad_op.name} has no grad op")
+    if first.given is not None:
+        yield Skip("other shapes and dtypes", "args were given; SetExamplesFn can cover more")
+    for device in dict.fromkeys(each.device for each in examinations):
+        if not (device.is_host or "c" in device.formats):
+            why = "it has no guard pages, so one shows only if it changes a result"
+            yield Skip("reads out of bounds", why, str(device))
+
+
+class _Collector:
+    """Builds the report from the examinations' events."""
+
+    def __init__(
+        self, report: Report, examinations: Sequence[Examination], progress: Progress | None
+    ) -> None:
+        self._report, self._examinations, self._progress = report, examinations, progress
+        self._findings: dict[tuple[int, str, str], Finding] = {}
+        self._started: Started | None = None
+        self._ended = 0
+        report.passed = {(str(each.device), each.dtype.name): 0 for each in examinations}
+
+    def __call__(self, index: int, event: Any) -> None:
+        examination, report = self._examinations[index], self._report
+        place = str(examination.device), examination.dtype.name
+        match event:
+            case Started():
+                self._started = event
+            case Passed():
+                report.passed[place] += 1
+            case Skip() if event not in report.skipped:
+                report.skipped.append(event)
+            case Finding():  # A later one is the same fault, shrunk.
+                self._findings[index, event.op, event.kind] = event
+            case Ended():
+                if event.death:
+                    self._died(index, place, event)
+                self._started, self._ended = None, self._ended + 1
+        if self._progress:
+            self._progress(f"{report.op} {' '.join(place)}", self._ended, len(self._examinations))
+
+    def _died(self, index: int, place: tuple[str, str], end: Ended) -> None:
+        op, case, shape, is_large = self._started or Started(self._report.op, "", (), False)
+        if end.timed_out and is_large:  # It may only be quadratic.
+            self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
+            return
+        repro = self._examinations[index].repro(case)
+        finding = Finding("crash", op, *place, shape, f"the kernel {end.death}", repro)
+        self._findings.setdefault((index, op, "crash"), finding)
+
+    def finish(self) -> None:
+        report = self._report
+        report.findings = [
+            self._findings[key] for key in sorted(self._findings, key=lambda key: key[0])
+        ]
+        if not report.findings and not any(report.passed.values()):
+            causes = (each.why for each in report.skipped if each.dtype or not report.passed)
+            message = (
+                f"nothing could be run: {next(causes, 'there are no cases')}\n"
+                "If its inputs have constraints, give args or SetExamplesFn."
+            )
+            device, dtype = next(iter(report.passed), ("no device", "no dtype"))
+            repro = f"opsdk.testing.check_op({report.op})"
+            report.findings.append(Finding("crash", report.op, device, dtype, (), message, repro))

@@ -1,0 +1,310 @@
+"""What the core counts on from a backend's memory, streams and events: one check for each promise.
+
+The checks go to the backend directly, past the allocator's cache, and use only its interface.
+"""
+
+import ctypes
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsdk.errors import ExternalError
+from opsdk.runtime.backend import BackendStream, Program, Span
+from opsdk.runtime.call import Call
+from opsdk.runtime.conversion import to_tensor
+from opsdk.runtime.device import Device
+from opsdk.runtime.frame import address_of
+from opsdk.testing.trial import Unchecked
+
+Bytes = NDArray[np.uint8]
+
+_SIZES = (1, 3, 64, 1000, 4097, (1 << 20) + 5)
+_RANGES = ((0, 1), (1, 1), (1, 62), (7, 100), (256, 512), (999, 1))  # Offsets and sizes in 1000.
+_LONG = 4 << 20  # Copies of this size keep a real device's queue busy for a while.
+_PATIENCE = 10.0  # Seconds.
+
+
+class Broken(Exception):
+    """The backend has not kept a promise. The message says how."""
+
+
+class Bench:
+    """A device's backend, and the memory that one check has taken from it."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.backend = device._backend
+        self._streams: list[BackendStream] = []
+        self._handles: list[Any] = []
+        self._arrays: list[Bytes] = []  # They must outlive the copies that use them.
+        self._rng = np.random.default_rng(0)
+        self.stream = self.new_stream()
+
+    def close(self) -> None:
+        for stream in self._streams:
+            finish(stream)
+        for handle in self._handles:
+            self.backend.free(handle)
+
+    def new_stream(self) -> BackendStream:
+        self._streams.append(self.backend.stream())
+        return self._streams[-1]
+
+    def noise(self, nbytes: int) -> Bytes:
+        self._arrays.append(self._rng.integers(0, 256, nbytes, np.uint8))
+        return self._arrays[-1]
+
+    def filled(self, nbytes: int) -> tuple[Span, Bytes]:
+        """New memory with known contents, and a copy of them."""
+        self._handles.append(self.backend.alloc(nbytes))
+        span, data = Span(self._handles[-1], 0, nbytes), self.noise(nbytes)
+        self.stream.upload(span, data)
+        finish(self.stream)
+        return span, data.copy()
+
+    def read(self, span: Span, stream: BackendStream | None = None) -> Bytes:
+        host, stream = self.noise(span.nbytes), stream or self.stream
+        stream.download(host, span)
+        finish(stream)
+        return host
+
+    def keep_busy(self, stream: BackendStream) -> None:
+        nbytes = min(_LONG, (self.backend.memory or _LONG * 16) // 16)
+        (a, _), (b, _) = self.filled(nbytes), self.filled(nbytes)
+        for _ in range(8):
+            stream.copy(a, b)
+
+
+def finish(stream: BackendStream) -> None:
+    stream.record().synchronize()
+
+
+def expect(actual: Bytes, expected: Bytes, when: str) -> None:
+    if (wrong := np.flatnonzero(actual != expected)).size:
+        raise Broken(
+            f"{when}, byte {wrong[0]} of {actual.size} is {actual[wrong[0]]} "
+            f"and should be {expected[wrong[0]]} ({wrong.size} are wrong)"
+        )
+
+
+def _sizes(bench: Bench) -> list[int]:
+    return [size for size in _SIZES if size * 8 <= (bench.backend.memory or size * 8)]
+
+
+def round_trip(bench: Bench) -> None:
+    """What is uploaded comes back."""
+    for size in _sizes(bench):
+        span, data = bench.filled(size)
+        expect(bench.read(span), data, "after an upload and a download")
+
+
+def allocation(bench: Bench) -> None:
+    """Live allocations share no byte, and freeing one leaves the others alone."""
+    spare = bench.backend.alloc(1000)
+    blocks = [bench.filled(size) for size in _sizes(bench) * 2]
+    bench.backend.free(spare)
+    blocks += [bench.filled(size) for size in (1000, 2000)]
+    for span, data in blocks:
+        expect(bench.read(span), data, "after writes to other allocations")
+
+
+def upload_offsets(bench: Bench) -> None:
+    """An upload writes its span and nothing else."""
+    whole, expected = bench.filled(1000)
+    for offset, size in _RANGES:
+        expected[offset : offset + size] = data = bench.noise(size)
+        bench.stream.upload(Span(whole.handle, offset, size), data)
+        expect(bench.read(whole), expected, f"after an upload of {size} bytes at offset {offset}")
+
+
+def download_offsets(bench: Bench) -> None:
+    """A download reads its span."""
+    whole, data = bench.filled(1000)
+    for offset, size in _RANGES:
+        when = f"in a download of {size} bytes from offset {offset}"
+        expect(bench.read(Span(whole.handle, offset, size)), data[offset : offset + size], when)
+
+
+def copy_offsets(bench: Bench) -> None:
+    """A copy goes from span to span, between two allocations or within one."""
+    (src, data), (dst, expected) = bench.filled(1000), bench.filled(1000)
+    for offset, size in _RANGES:
+        to = 1000 - offset - size
+        bench.stream.copy(Span(dst.handle, to, size), Span(src.handle, offset, size))
+        expected[to : to + size] = data[offset : offset + size]
+        expect(
+            bench.read(dst), expected, f"after a copy of {size} bytes from offset {offset} to {to}"
+        )
+    expect(bench.read(src), data, "in the source of a copy")
+    bench.stream.copy(Span(dst.handle, 501, 400), Span(dst.handle, 3, 400))
+    expected[501:901] = expected[3:403]
+    expect(bench.read(dst), expected, "after a copy within one allocation")
+
+
+def stream_order(bench: Bench) -> None:
+    """A stream's commands take effect in order, however many are queued."""
+    (a, _), (b, _) = bench.filled(256), bench.filled(256)
+    bench.keep_busy(bench.stream)
+    rounds = [(bench.noise(256), bench.noise(256)) for _ in range(100)]
+    for sent, received in rounds:
+        bench.stream.upload(a, sent)
+        bench.stream.copy(b, a)
+        bench.stream.download(received, b)
+    finish(bench.stream)
+    for number, (sent, received) in enumerate(rounds):
+        expect(received, sent, f"in round {number} of upload, copy and download with no wait")
+
+
+def event_synchronize(bench: Bench) -> None:
+    """When `synchronize` returns, the work before the event has ended, and `done` says so."""
+    span, data = bench.filled(1000)
+    bench.keep_busy(bench.stream)
+    bench.stream.download(host := bench.noise(1000), span)
+    event = bench.stream.record()
+    bench.stream.upload(span, bench.noise(1000))
+    for _ in range(2):
+        event.synchronize()
+        expect(host, data, "in a download before an event that was waited for")
+        if not event.done():
+            raise Broken("done() is False after synchronize() has returned")
+
+
+def event_done(bench: Bench) -> None:
+    """Polling `done` ends, and not before the work has."""
+    span, data = bench.filled(1000)
+    bench.keep_busy(bench.stream)
+    bench.stream.download(host := bench.noise(1000), span)
+    event, deadline = bench.stream.record(), time.monotonic() + _PATIENCE
+    while not event.done():
+        if time.monotonic() > deadline:
+            raise Broken(f"done() is still False after {_PATIENCE:g} s; is the queue ever flushed?")
+        time.sleep(0)
+    expect(host, data, "in a download before an event whose done() is True")
+
+
+def stream_wait(bench: Bench) -> None:
+    """Work after a `wait` follows the work before its event, through a chain of streams too."""
+    first, second, third = (bench.new_stream() for _ in range(3))
+    (a, _), (b, _) = bench.filled(1000), bench.filled(1000)
+    bench.keep_busy(first)
+    first.upload(a, data := bench.noise(1000))
+    first.wait(first.record())
+    second.wait(event := first.record())
+    second.copy(b, a)
+    third.wait(second.record())
+    expect(bench.read(b, third), data, "on a stream that waited for the one that wrote it")
+    third.wait(event)
+    expect(bench.read(a, third), data, "after a wait for an event that had passed")
+
+
+def upload_lifetime(bench: Bench) -> None:
+    """Once an upload has ended, the device has no more need of the host's array."""
+    for size in _sizes(bench):
+        span, _ = bench.filled(size)
+        bench.stream.upload(span, host := bench.noise(size))
+        finish(bench.stream)
+        data, host[:] = host.copy(), ~host
+        expect(bench.read(span), data, "after the host's array changed")
+
+
+def dtypes(bench: Bench) -> None:
+    """A tensor of each dtype that the device lists keeps its bits, as does a view of it."""
+    for dtype in bench.device.dtypes:
+        data = bench.noise(37 * dtype.itemsize)
+        if dtype.kind == "b":
+            data &= 1
+        tensor = to_tensor(data.view(dtype), bench.device)
+        expect(tensor.numpy().view(np.uint8), data, f"in a {dtype} tensor")
+        expect(tensor[5:].numpy().view(np.uint8), data[5 * dtype.itemsize :], f"in a {dtype} view")
+
+
+def exhaustion(bench: Bench) -> None:
+    """Asking for too much raises `MemoryError`, and the device works afterwards."""
+    for size in filter(None, (bench.backend.memory and bench.backend.memory + 1, 1 << 60)):
+        try:
+            bench.backend.free(bench.backend.alloc(size))
+        except MemoryError:
+            continue
+        except Exception as error:
+            raise Broken(f"alloc({size}) must raise MemoryError, and raised {error!r}") from None
+        raise Broken(f"alloc({size}) succeeded, though the device has less memory than that")
+    span, data = bench.filled(1000)
+    expect(bench.read(span), data, "after an allocation had failed")
+
+
+def reuse(bench: Bench) -> None:
+    """Memory that is freed can be allocated again."""
+    if bench.backend.memory is None:
+        raise Unchecked("the device does not state its memory")
+    size = max(bench.backend.memory // 64, 1)
+    for count in range(80):
+        try:
+            bench.backend.free(bench.backend.alloc(size))
+        except MemoryError:
+            if not count:
+                raise Unchecked(f"{size} bytes were not free to begin with") from None
+            raise Broken(
+                f"alloc({size}) failed after {count} of them had each been freed"
+            ) from None
+
+
+def _c_program(bench: Bench, function: Callable[[Call], None]) -> Program:
+    if "c" not in bench.device.formats:
+        raise Unchecked('the device does not run the format "c"; its ops cover its launches')
+    return Program("c", function)
+
+
+def launch_order(bench: Bench) -> None:
+    """A launch runs once, in its place in the queue, and finds a tensor at its `address`."""
+
+    def increment(call: Call) -> None:
+        (out,) = call.outputs
+        start = address_of(out.numpy() if bench.device.is_host else out)
+        np.frombuffer((ctypes.c_uint8 * out.nbytes).from_address(start), np.uint8)[:] += 1
+
+    program, dtype = _c_program(bench, increment), next(iter(bench.device.dtypes))
+    stream, data = bench.device.stream(), np.zeros(8 * dtype.itemsize, np.uint8)
+    a, b = (to_tensor(data.view(dtype), bench.device) for _ in range(2))
+    for _ in range(50):
+        stream.launch(program, [], [a[2:]])
+        stream.copy(b, a)
+        a, b = b, a
+    stream.synchronize()
+    data[2 * dtype.itemsize :] = 50
+    expect(a.numpy().view(np.uint8), data, "after 50 launches that each add 1, between copies")
+
+
+def launch_errors(bench: Bench) -> None:
+    """A launch that fails raises by the next wait, once, and the stream works afterwards."""
+
+    def fail(call: Call) -> None:
+        raise ExternalError("a launch that fails on purpose")
+
+    program, stream = _c_program(bench, fail), bench.device.stream()
+    tensor = to_tensor([0], bench.device, dtype=next(iter(bench.device.dtypes)))
+    try:
+        stream.launch(program, [], [tensor])
+        stream.synchronize()
+    except Exception as error:
+        if "fails on purpose" not in str(error):
+            raise Broken(f"a kernel's message was lost, and {error!r} came in its place") from None
+    else:
+        raise Broken("a kernel failed, and neither its launch nor the next wait raised")
+    stream.launch(_c_program(bench, lambda call: None), [], [tensor])
+    try:
+        stream.synchronize()
+    except Exception as error:
+        raise Broken(f"a wait raised {error!r} for work that was reported already") from None
+
+
+CONTRACT: dict[str, Callable[[Bench], None]] = {
+    check.__name__: check
+    for check in (
+        *(round_trip, allocation, upload_offsets, download_offsets, copy_offsets),
+        *(stream_order, event_synchronize, event_done, stream_wait, upload_lifetime),
+        *(dtypes, exhaustion, reuse, launch_order, launch_errors),
+    )
+}

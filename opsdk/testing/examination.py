@@ -1,0 +1,217 @@
+"""All the cases of one op for one device and dtype. This is what runs in the child process."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsdk.core.op import Op
+from opsdk.dtypes import DType
+from opsdk.errors import CompileError, InvalidArgumentError
+from opsdk.runtime.device import Device
+from opsdk.runtime.shapes import Shape
+from opsdk.runtime.watch import quietly
+from opsdk.testing import cases, gradients
+from opsdk.testing.cases import Case
+from opsdk.testing.checks import CHECKS, PREREQUISITES
+from opsdk.testing.isolation import Emit
+from opsdk.testing.reference import Reference
+from opsdk.testing.report import Finding, Skip
+from opsdk.testing.trial import Flaw, Trial, Unchecked
+
+_SCANNED = 40  # Sizes up to this are tried one by one, since failing need not grow with size.
+_TITLES = {"nondeterministic": "repeatability", "mismatch": "values", "alias": "aliasing"}
+
+
+class Started(NamedTuple):
+    """An op is about to run, so any death that follows is its doing."""
+
+    op: str
+    case: str
+    shape: Shape
+    is_large: bool
+
+
+class Passed(NamedTuple):
+    case: str
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    op: Op
+    device: Device
+    dtype: DType
+    reference: Reference | None
+    baseline: Device | None
+    given: Case | None
+    attrs: Mapping[str, Any]
+    """Those that the caller has fixed for generated cases."""
+    names: Sequence[str] | None
+    skip: frozenset[str]
+    repro: Callable[[str], str]
+    """The line that reproduces a case, from its name."""
+    _unbuildable: dict[Op, Exception] = field(default_factory=dict)
+
+    def __call__(self, emit: Emit) -> None:
+        with quietly(), np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            seen: set[tuple[str, str]] = set()
+            for case in self._cases(emit):
+                events = self._with_positive_values_if_refused(case, emit)
+                for event in events:
+                    if not isinstance(event, _Found):
+                        emit(event)
+                    elif event.key not in seen:
+                        seen.add(event.key)
+                        emit(event.finding)  # First, in case shrinking it ends the process.
+                        emit(self._shrunk(event, emit).finding)
+
+    def _cases(self, emit: Emit) -> Iterator[Case]:
+        if self.given is not None:
+            yield self.given
+        elif self.op.declaration.examples is None:
+            names = self.names or cases.generated_names(self.op, self.dtype)
+            yield from map(self._generated, names)
+        else:
+            try:
+                examples = cases.example_cases(self.op, self.dtype)
+            except Exception as error:
+                why = f"the examples raised {type(error).__name__}: {error}".splitlines()[0]
+                emit(self._skip("every case", why))
+                return
+            chosen = [case for case in examples if not self.names or case.name in self.names]
+            if self.names and len(chosen) < len(set(self.names)):
+                raise InvalidArgumentError(
+                    f"{self.op.name}: its cases are 'example 1' to 'example {len(examples)}', "
+                    f"received {list(self.names)}"
+                )
+            yield from chosen
+
+    def _generated(self, name: str) -> Case:
+        return cases.generated_case(self.op, name, self.dtype, self.attrs)
+
+    def _skip(self, what: str, why: str) -> Skip:
+        return Skip(what, why, str(self.device), self.dtype.name)
+
+    def _with_positive_values_if_refused(self, case: Case, emit: Emit) -> list[Any]:
+        """So that an op that turns down negative numbers is still tried at every size."""
+        events = self._examine(case, emit)
+        ran = any(not isinstance(event, Skip) for event in events)
+        if ran or case.flavours is None or case.is_unusual or "positive" in case.flavours:
+            return events
+        retried = self._examine(self._generated(f"{case.name} positive"), emit)
+        return retried if any(not isinstance(event, Skip) for event in retried) else events
+
+    def _examine(self, case: Case, emit: Emit) -> list[Any]:
+        """Try a case, and return its skips followed by `Passed` or what was found, if it ran."""
+        events: list[Any] = []
+        trial = Trial(self.op, self.device, self.dtype, case, self.reference, self.baseline)
+        try:
+            self._put_through(trial, partial(self._start, case, emit), events)
+        except Unchecked as reason:
+            return [self._skip(f"case {case.name}", str(reason))]
+        except _Blamed as blamed:
+            op, flaw = blamed.args
+            where = str(self.device), self.dtype.name, case.shape
+            details = str(flaw), self.repro(case.name), flaw.slot, flaw.element
+            return [*events, _Found(Finding(flaw.kind, op.name, *where, *details), case)]
+        return [*events, Passed(case.name)]
+
+    def _start(self, case: Case, emit: Emit, op: Op) -> None:
+        is_large = case.flavours is not None and case.size >= cases.THREADED_SIZE
+        emit(Started(op.name, case.name, case.shape, is_large))
+
+    def _put_through(self, trial: Trial, start: Callable[[Op], None], skips: list[Skip]) -> None:
+        """Check an op, and then its grad op in the same way, which covers every order."""
+        start(trial.op)
+        with self._blaming(trial):
+            if trial.op in self._unbuildable:
+                raise self._unbuildable[trial.op]
+            for prerequisite in PREREQUISITES:
+                prerequisite(trial)
+        for kind, check in CHECKS.items():
+            if kind not in self.skip:
+                with (
+                    self._noting(skips, f"{_TITLES.get(kind, kind)} of {trial.op.name}"),
+                    self._blaming(trial),
+                ):
+                    check(trial)
+
+        gradient = trial.op.declaration.gradient
+        if gradient is None or self.dtype.kind in "biu":
+            return
+        with self._noting(skips, f"gradient of {trial.op.name}"):
+            weights = gradients.output_gradients(trial, gradient)
+            backward = gradients.backward_trial(trial, gradient, weights)
+            deeper: _Blamed | None = None
+            try:
+                self._put_through(backward, start, skips)
+            except _Blamed as blamed:
+                # If the first order is wrong, a second that is right would look wrong too.
+                if blamed.args[1].kind != "gradient":
+                    raise
+                deeper = blamed
+            if "gradient" not in self.skip:
+                start(trial.op)
+                with self._blaming(backward):
+                    gradients.check_gradient(trial, backward, weights)
+            if deeper is not None:
+                raise deeper
+
+    @contextmanager
+    def _blaming(self, trial: Trial) -> Iterator[None]:
+        try:
+            yield
+        except Unchecked:
+            raise
+        except Exception as error:
+            if isinstance(error, CompileError):
+                self._unbuildable[trial.op] = error
+            verdict = error if isinstance(error, Flaw) else trial.verdict(error)
+            raise (_Blamed(trial.op, verdict) if isinstance(verdict, Flaw) else verdict) from None
+
+    @contextmanager
+    def _noting(self, skips: list[Skip], what: str) -> Iterator[None]:
+        try:
+            yield
+        except Unchecked as reason:
+            skips.append(self._skip(what, str(reason)))
+
+    def _shrunk(self, found: "_Found", emit: Emit) -> "_Found":
+        """The same fault with as few elements as will show it."""
+        case = found.case
+        if case.flavours is None or self.names or case.size <= 1 or "broadcast" in case.flavours:
+            return found
+
+        def at(size: int) -> _Found | None:
+            last = self._examine(self._generated(case.with_flavours(str(size))), emit)[-1]
+            return last if isinstance(last, _Found) and last.key == found.key else None
+
+        for size in range(1, min(case.size, _SCANNED + 1)):
+            if smaller := at(size):
+                return smaller
+        passing, failing = _SCANNED, case.size
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            smaller = at(middle)
+            found, passing, failing = (
+                (smaller, passing, middle) if smaller else (found, middle, failing)
+            )
+        return found
+
+
+class _Blamed(Exception):
+    """Its arguments are an op and that op's flaw."""
+
+
+class _Found(NamedTuple):
+    finding: Finding
+    case: Case
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.finding.op, self.finding.kind

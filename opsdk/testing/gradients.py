@@ -1,0 +1,250 @@
+"""Checking a grad op against finite differences of its forward op.
+
+The function compared is the sum of the outputs, each element weighted by its random gradient. A
+step in all of an input's elements at once costs two calls; only if that disagrees is the input
+halved, down to an element that can be blamed. A complex number counts as two reals.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsdk.core.gradient import Gradient
+from opsdk.core.results import sum_to_shape
+from opsdk.core.snapshot import element_name
+from opsdk.dtypes import DType, as_dtype, traits
+from opsdk.runtime.call import flatten, map_slot, members
+from opsdk.runtime.shapes import broadcast_axes
+from opsdk.testing.cases import Case, sample, seeded
+from opsdk.testing.reference import Reference
+from opsdk.testing.tolerance import Array, Limits, difference, is_inexact, limits, typical, widened
+from opsdk.testing.trial import Flaw, Trial, Unchecked
+
+_MOST_PROBES = 48  # Of each input, which is enough to halve the largest down to an element.
+_LEAST_RTOL = 1e-3
+
+Positions = NDArray[np.intp]
+
+
+def _reals(array: Array) -> Array:
+    """A flat view."""
+    flat = array.reshape(-1)
+    return flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
+
+
+def _doubles(array: Array) -> Array:
+    return _reals(widened(array))
+
+
+def output_gradients(trial: Trial, gradient: Gradient) -> list[Any]:
+    """Random weights for the outputs. One that is not finite, or not differentiable, has none."""
+    rng = seeded(trial.case.name, trial.op.name)
+    used = {source.position for source in gradient.sources if source.side == "output_grad"}
+
+    def weights(output: Array) -> Array:
+        values = sample(rng, output.shape, output.dtype)
+        values[~np.isfinite(output)] = 0
+        return values
+
+    return [map_slot(weights, slot) if n in used else None for n, slot in enumerate(trial.outputs)]
+
+
+def backward_trial(trial: Trial, gradient: Gradient, weights: Sequence[Any]) -> Trial:
+    """The call of the grad op that follows this call."""
+    case, op = trial.case, gradient.op
+    sides = {"input": case.inputs, "output": trial.outputs, "output_grad": weights}
+    inputs = [sides[side][position] for side, position in gradient.sources]
+    derived = Case(case.name, inputs, [case.attrs[n] for n in gradient.attrs], None, case.flavours)
+    function = op.declaration.reference
+    return replace(
+        trial, op=op, case=derived, reference=function and Reference(function, op.schema)
+    )
+
+
+def check_gradient(forward: Trial, backward: Trial, weights: Sequence[Any]) -> None:
+    gradient, schema = forward.op.declaration.gradient, forward.op.schema
+    assert gradient is not None
+    if forward.case.is_unusual:  # These lie at kinks and poles, where no answer is wrong.
+        return
+    if traits(forward.dtype).kind == "complex" and forward.is_speculative:
+        raise Unchecked("the kernel lists no dtypes, so it may not be meant for complex numbers")
+    loss = _Loss(forward, weights)
+    verdicts = []
+    for target, grads in zip(gradient.targets, backward.outputs, strict=True):
+        slot = schema.inputs[target]
+        pairs = zip(members(forward.case.inputs[target]), members(grads), strict=False)
+        for member, (x, grad) in enumerate(pairs):
+            if is_inexact(x) and x.size:
+                name = f"{slot.name}[{member}]" if slot.vec else slot.name
+                probe = _Probe(loss, (target, member), name, _like(x, grad, name))
+                verdicts.append(probe.search())
+    if verdicts and not any(verdicts):
+        raise Unchecked("the op is not smooth and finite at any element that was tried")
+
+
+def _like(x: Array, grad: Array, name: str) -> Array:
+    if broadcast_axes(x.shape, grad.shape) is None:
+        message = f"the gradient of '{name}' has shape {grad.shape}, but '{name}' has {x.shape}"
+        raise Flaw("inference", message, name)
+    total: Array = sum_to_shape(grad, x.shape)
+    return total if total.dtype.kind == x.dtype.kind else total.astype(x.dtype)
+
+
+def _coarsest(slots: Sequence[Any]) -> Limits:
+    found = (limits(array.dtype) for array in flatten(slots) if is_inexact(array))
+    return max(found, default=limits(as_dtype("float64")))
+
+
+def _at_least(real: DType, array: Array) -> Array:
+    if not is_inexact(array) or limits(array.dtype).eps <= limits(real).eps:
+        return array
+    return widened(array) if array.dtype.kind == "c" else array.astype(real)
+
+
+def _widest(forward: Trial) -> Trial:
+    """The same call, in the widest dtype in which the op gives the same answer."""
+    for real in map(as_dtype, ("float64", "float32")):
+        if _coarsest(forward.case.inputs).eps <= limits(real).eps:
+            break
+        inputs = [map_slot(partial(_at_least, real), slot) for slot in forward.case.inputs]
+        wide = replace(forward, case=replace(forward.case, inputs=inputs))
+        try:
+            outputs = wide.by_name(wide.outputs)
+        except Exception:  # It has no such kernel, or one whose faults are reported elsewhere.
+            continue
+        if not difference(forward.by_name(forward.outputs), outputs, forward.tolerance, ""):
+            return wide
+    return forward
+
+
+class _Loss:
+    """The weighted sum of the outputs."""
+
+    def __init__(self, forward: Trial, weights: Sequence[Any]) -> None:
+        self.trial = _widest(forward)
+        self._used = [slot is not None for slot in weights]
+        self.weights = self._joined(weights)
+        self.base = self._joined(self.trial.outputs)
+        self.eps = _coarsest((*self.trial.case.inputs, *self.trial.outputs)).eps
+        self.rtol = _coarsest((*forward.case.inputs, *weights)).rtol
+
+    def _joined(self, slots: Sequence[Any]) -> Array:
+        used = flatten(slot for slot, is_used in zip(slots, self._used, strict=True) if is_used)
+        return np.concatenate([np.zeros(0), *(_doubles(x) for x in used if is_inexact(x))])
+
+    def change(self, where: tuple[int, int], x: Array) -> tuple[float, float]:
+        """How much it changes when one input becomes `x`, and how much of that may be rounding."""
+        inputs = [map_slot(lambda each: each, slot) for slot in self.trial.case.inputs]
+        target, member = where
+        if type(inputs[target]) is list:
+            inputs[target][member] = x
+        else:
+            inputs[target] = x
+        try:
+            outputs = self._joined(self.trial.run(inputs))
+        except Exception:  # The step has left the op's domain.
+            return np.nan, np.nan
+        if outputs.shape != self.base.shape:
+            return np.nan, np.nan
+        moved = (outputs != self.base) & (self.weights != 0)
+        weights, base = self.weights[moved], self.base[moved]
+        # Subtracting before adding up keeps the elements that did not move out of the rounding.
+        change = np.sum(weights * (outputs[moved] - base))
+        return float(change), 2 * self.eps * float(np.sqrt(np.sum(np.square(weights * base))))
+
+
+class _Probe:
+    """Compares the gradient of one input."""
+
+    def __init__(self, loss: _Loss, where: tuple[int, int], name: str, grad: Array) -> None:
+        self._loss, self._where, self._name = loss, where, name
+        self._x = members(loss.trial.case.inputs[where[0]])[where[1]]
+        self._values, self._claimed = _doubles(self._x), _doubles(grad)
+        self._rng = seeded(name)
+        unit = typical(self._x) or 1.0
+        self._steps = max(loss.eps ** (1 / 3), 1e-5) * np.maximum(np.abs(self._values), unit / 4)
+        finite = np.abs(self._claimed[np.isfinite(self._claimed)])
+        weight = float(np.max(np.abs(loss.weights), initial=0.0))
+        # A gradient that is small because its terms cancel has the rounding errors of the terms.
+        self._atol = 2 * loss.rtol * max(float(np.max(finite, initial=0.0)), weight)
+        self._rtol = max(2 * loss.rtol, _LEAST_RTOL)
+        self._noise = 2 * loss.eps * weight * max(typical(loss.base), min(unit, 1.0))
+
+    def search(self) -> bool:
+        """Raise if an element is wrong, and return whether any could be judged."""
+        usable = np.isfinite(self._values)
+        if not np.isfinite(self._loss.base).all():
+            usable &= np.isfinite(self._claimed)
+        everything = np.flatnonzero(usable)
+        if not everything.size:
+            return False
+        # One wrong element can hide among many, so some are always tried alone.
+        alone = {0, everything.size - 1, *self._rng.integers(0, everything.size, 2).tolist()}
+        pending = [everything] * (everything.size > 1)
+        pending += [everything[n : n + 1] for n in sorted(alone, reverse=True)]
+        judged = False
+        for _ in range(_MOST_PROBES):
+            if not pending:
+                break
+            positions = pending.pop()
+            if self._agrees(positions):
+                judged = True
+            elif positions.size > 1:
+                pending += reversed(np.array_split(positions, 2))
+            else:
+                judged |= self._judge(int(positions[0]))
+        return judged
+
+    def _step(self, positions: Positions, by: Array) -> tuple[Array, float, float]:
+        """Move some elements. Return how far they really went, and the change in the loss."""
+        x = self._x.copy()
+        _reals(x)[positions] = (self._values[positions] + by).astype(_reals(x).dtype)
+        taken = _reals(x)[positions].astype(np.float64) - self._values[positions]
+        return taken, *self._loss.change(self._where, x)
+
+    def _agrees(self, positions: Positions) -> bool:
+        by = self._steps[positions] * self._rng.choice([-1, 1], positions.size)
+        (ahead, up, noise), (behind, down, _) = (self._step(positions, way * by) for way in (1, -1))
+        span, claimed = ahead - behind, self._claimed[positions]
+        allowed = (self._loss.rtol * np.abs(claimed) + self._atol / 2) * span
+        return bool(abs(up - down - np.sum(claimed * span)) <= np.sqrt(np.sum(allowed**2)) + noise)
+
+    def _slope(self, position: int, step: float) -> tuple[float, float]:
+        """The derivative, and a doubt that is large at a kink or a jump."""
+        steps = [self._step(np.array([position]), np.array([n * step])) for n in (-2, -1, 1, 2)]
+        at = np.insert([taken[0] for taken, _, _ in steps], 2, 0.0)
+        loss = np.insert([change for _, change, _ in steps], 2, 0.0)
+        slopes = np.diff(loss) / np.diff(at)
+        left, right = 1.5 * slopes[1] - 0.5 * slopes[0], 1.5 * slopes[2] - 0.5 * slopes[3]
+        near, far = (loss[3] - loss[1]) / (at[3] - at[1]), (loss[4] - loss[0]) / (at[4] - at[0])
+        noise = 2 * (max(each for _, _, each in steps) + self._noise) / step
+        return float(near), float(4 * (abs(left - right) + abs(near - far)) + noise)
+
+    def _judge(self, position: int) -> bool:
+        """Blame an element if the op is smooth there, and a longer step bears the first out."""
+        claimed, step = self._claimed[position], float(self._steps[position])
+        slope, doubt = self._slope(position, step)
+        if not doubt <= abs(slope) / 4 + self._atol + 4 * self._noise / step:
+            return False
+        if abs(claimed - slope) <= doubt + self._atol + self._rtol * abs(slope):
+            return True
+        # A kernel that rounds more than its dtype does is noisy at the short step.
+        longer, longer_doubt = self._slope(position, 8 * step)
+        if abs(longer - claimed) + longer_doubt < abs(longer - slope):
+            return True
+        element = position * self._x.size // self._values.size
+        where = element_name(self._name, self._x.shape, element)
+        if self._x.dtype.kind == "c":
+            where += (".real", ".imag")[position % 2]
+        ratio = f" (a ratio of {claimed / slope:.4g})" if slope else ""
+        raise Flaw(
+            "gradient",
+            f"the gradient of {where} is {claimed:.6g}, but finite differences give "
+            f"{slope:.6g}{ratio}; its value is {self._values[position]:.6g}",
+            self._name,
+            element,
+        )
