@@ -72,9 +72,7 @@ def prebuild(op: Op, root: Path) -> Iterator[Path]:
     """Store the libraries of those C kernels that lie under `root`, and yield each file written."""
     for registration in op.declaration.kernels:
         kernel = registration.kernel
-        if not (
-            isinstance(kernel, CKernel) and kernel.home.resolve().is_relative_to(root.resolve())
-        ):
+        if not (isinstance(kernel, CKernel) and kernel.home.is_relative_to(root)):
             continue
         with named_errors(op.name):
             foreseen = (types for dtype in registration.dtypes for types in _foreseen(op, dtype))

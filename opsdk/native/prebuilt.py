@@ -33,6 +33,8 @@ def _key(identity: object) -> str:
 
 def find(home: Path, identity: object) -> Path | None:
     """The best library for this processor, if `home` came with one that is current."""
+    if not home.is_absolute():  # Code from a prompt has no folder, and the current one is not it.
+        return None
     folder, key = home / FOLDER, _key(identity)
     try:
         record = json.loads((folder / f"{key}.json").read_bytes())
