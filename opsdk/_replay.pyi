@@ -1,4 +1,26 @@
+from collections.abc import Callable
 from typing import Any
+
+from numpy.typing import NDArray
+
+class Bridge:
+    """Shares memory with tensors that offer `__dlpack_c_exchange_api__`.
+
+    From its making on, the fast path takes tensors of exactly these types. `classify(tensor)` says
+    whether autograd tracks one, or is None if its adapter must see it. If any is tracked, the
+    caller gets `record(op, inputs, attrs, result)`.
+    """
+
+    def __new__(
+        cls,
+        types: tuple[type, ...],
+        dtype_of: Callable[[int, int], Any],
+        classify: Callable[[Any], bool | None],
+        record: Callable[[Any, list[Any], list[Any], Any], Any],
+        /,
+    ) -> Bridge: ...
+    def view(self, tensor: Any, /) -> NDArray[Any]: ...
+    def wrap(self, array: NDArray[Any], /) -> Any: ...
 
 class Replayer:
     def __init__(
@@ -16,3 +38,4 @@ def accelerate(subclass: type[Replayer], /) -> None: ...
 def connect(tensor_type: type, tensor_fields: tuple[str, ...], invoke: int, /) -> None: ...
 def suspend() -> None: ...
 def resume() -> None: ...
+def suspensions_address() -> int: ...

@@ -66,10 +66,21 @@ static bool describe_tensor(Arguments *self, PyObject *tensor) {
   return fits;
 }
 
+static bool read_viewed(Arguments *self, PyObject *tensor) {
+  Bridge *bridge = find_bridge(tensor);
+  if (!bridge || (self->bridge && self->bridge != bridge)) return false;
+  self->bridge = bridge;
+  Operand *operand = &self->operands[self->operand_count++];
+  *operand = (Operand){.viewed = Py_NewRef(tensor)};
+  if (!(operand->object = view_if_plain(bridge, tensor, &self->tracked))) return false;
+  operand->data = PyArray_BYTES((PyArrayObject *)operand->object);
+  return describe_array(self, (PyArrayObject *)operand->object);
+}
+
 static bool read_operand(Arguments *self, PyObject *value, bool written) {
+  if (self->operand_count == MAX_OPERANDS) return false;
   bool is_array = PyArray_CheckExact(value);
-  if (self->operand_count == MAX_OPERANDS || !(is_array || Py_IS_TYPE(value, tensor_type)))
-    return false;
+  if (!is_array && !Py_IS_TYPE(value, tensor_type)) return !written && read_viewed(self, value);
   char *data = is_array ? PyArray_BYTES((PyArrayObject *)value) : NULL;
   self->operands[self->operand_count++] = (Operand){Py_NewRef(value), data, written};
   return is_array ? describe_array(self, (PyArrayObject *)value) : describe_tensor(self, value);
@@ -81,8 +92,10 @@ static bool read_slot(Arguments *self, PyObject *value, uint8_t role) {
   if (!is_sequence(value)) return false;
   int64_t head[] = {TAG_LIST, PySequence_Fast_GET_SIZE(value)};
   bool read = put(self, head, 2);
+  /* A bridge runs Python, during which another thread may shorten the list. */
   for (Py_ssize_t k = 0; read && k < head[1]; ++k)
-    read = read_operand(self, PySequence_Fast_GET_ITEM(value, k), role & ROLE_WRITTEN);
+    read = k < PySequence_Fast_GET_SIZE(value) &&
+           read_operand(self, PySequence_Fast_GET_ITEM(value, k), role & ROLE_WRITTEN);
   return read;
 }
 
@@ -164,9 +177,18 @@ static bool may_overlap(const Arguments *self) {
   return false;
 }
 
+/* Whether ndarrays alone stand beside a framework's tensors, and need no more than to be read. */
+static bool suits_bridge(const Arguments *self) {
+  for (const Operand *each = self->operands; each < self->operands + self->operand_count; ++each)
+    if (!each->viewed && (self->tracked || each->written || !each->data)) return false;
+  return true;
+}
+
 bool read_arguments(Arguments *self, const Replayer *op, PyObject *const *args, Py_ssize_t count,
                     PyObject *kwnames) {
   self->operand_count = self->list_words = self->key_words = 0;
+  self->bridge = NULL;
+  self->tracked = false;
   bool read = bind_values(self, op, args, count, kwnames);
   self->first_operand[0] = 0;
   for (Py_ssize_t k = 0; read && k < PyTuple_GET_SIZE(op->names); ++k) {
@@ -176,12 +198,15 @@ bool read_arguments(Arguments *self, const Replayer *op, PyObject *const *args, 
                : read_slot(self, self->values[k], role);
     self->first_operand[k + 1] = self->operand_count;
   }
-  if (!read) PyErr_Clear();
-  return read && !may_overlap(self);
+  if (!read && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+  return read && (!self->bridge || suits_bridge(self)) && !may_overlap(self);
 }
 
 void release_arguments(Arguments *self) {
-  for (int k = 0; k < self->operand_count; ++k) Py_DECREF(self->operands[k].object);
+  for (int k = 0; k < self->operand_count; ++k) {
+    Py_XDECREF(self->operands[k].object);
+    Py_XDECREF(self->operands[k].viewed);
+  }
 }
 
 static PyObject *plain_number(int kind, const void *word) {
@@ -206,8 +231,9 @@ PyObject *plain_argument(const Arguments *self, const Replayer *op, Py_ssize_t p
     }
     return list;
   }
-  if (value == Py_None || !(op->roles[parameter] & ROLE_VEC)) return Py_NewRef(value);
+  if (value == Py_None) return Py_NewRef(value);
   int first = self->first_operand[parameter], count = self->first_operand[parameter + 1] - first;
+  if (!(op->roles[parameter] & ROLE_VEC)) return Py_NewRef(self->operands[first].object);
   PyObject *list = PyList_New(count);
   for (int k = 0; list && k < count; ++k)
     PyList_SET_ITEM(list, k, Py_NewRef(self->operands[first + k].object));

@@ -9,7 +9,7 @@ PyObject *tensor_fields;
 __typeof__(opsdk_invoke) *invoke;
 
 /* While a checker or a profiler watches, every call goes through Python. */
-static Py_ssize_t suspensions;
+static _Atomic int64_t suspensions;
 
 static PyObject *ask_for_script(Replayer *op, const Arguments *arguments) {
   Py_ssize_t last = op->input_count + op->attr_count;
@@ -39,6 +39,7 @@ static PyObject *replay(Replayer *op, PyObject *const *args, Py_ssize_t count, P
   PyObject *script = NULL, *result = NULL;
   if (read_arguments(&arguments, op, args, count, kwnames)) script = find_script(op, &arguments);
   if (script && script != Py_None) result = run_script(script, op, &arguments);
+  if (result && arguments.bridge) Py_SETREF(result, hand_back(result, op, &arguments));
   Py_XDECREF(script);
   release_arguments(&arguments);
   return result;
@@ -142,11 +143,16 @@ static PyObject *resume(PyObject *module, PyObject *unused) {
   Py_RETURN_NONE;
 }
 
+static PyObject *suspensions_address(PyObject *module, PyObject *unused) {
+  return PyLong_FromVoidPtr(&suspensions);
+}
+
 static PyMethodDef functions[] = {
     {"accelerate", accelerate, METH_O},
     {"connect", connect_runtime, METH_VARARGS},
     {"suspend", suspend, METH_NOARGS},
     {"resume", resume, METH_NOARGS},
+    {"suspensions_address", suspensions_address, METH_NOARGS},
     {NULL},
 };
 
@@ -156,5 +162,6 @@ PyMODINIT_FUNC PyInit__replay(void) {
   import_array();
   PyObject *module = PyModule_Create(&definition);
   if (module && PyModule_AddType(module, &replayer_type) < 0) Py_CLEAR(module);
+  if (module && PyModule_AddType(module, &bridge_type) < 0) Py_CLEAR(module);
   return module;
 }

@@ -37,11 +37,14 @@ typedef struct {
   uint8_t roles[MAX_PARAMETERS];
 } Replayer;
 
+typedef struct Bridge Bridge;
+
 /* One tensor among the arguments. */
 typedef struct {
   PyObject *object; /* owned, because another thread may change the list that it came in */
   char *data;       /* NULL for an opsdk.Tensor */
   bool written;
+  PyObject *viewed; /* owned: the framework's tensor that `object` is a view of, or NULL */
 } Operand;
 
 typedef struct {
@@ -57,6 +60,8 @@ typedef struct {
   } lists[MAX_LIST_WORDS];
   int key_words;
   int64_t key[MAX_KEY_WORDS];
+  Bridge *bridge; /* that of the framework whose tensors are among the operands, or NULL */
+  bool tracked;   /* whether that framework's autograd must record the call */
 } Arguments;
 
 /* What opsdk/core/replay.py hands over at import. */
@@ -64,7 +69,8 @@ extern PyTypeObject *tensor_type;
 extern __typeof__(opsdk_invoke) *invoke;
 extern PyObject *tensor_fields; /* tuple: the names of _lod, _device, _dtype and _shape */
 
-/* Binds and describes a call, or returns false with no error set. Either way, release it after. */
+/* Binds and describes a call, or returns false, with no error set but for an interrupt. Either way,
+ * release it after. */
 bool read_arguments(Arguments *self, const Replayer *op, PyObject *const *args, Py_ssize_t count,
                     PyObject *kwnames);
 void release_arguments(Arguments *self);
@@ -74,6 +80,13 @@ void release_arguments(Arguments *self);
 PyObject *plain_argument(const Arguments *self, const Replayer *op, Py_ssize_t parameter);
 PyObject *plain_arguments(const Arguments *self, const Replayer *op, Py_ssize_t first,
                           Py_ssize_t count);
+
+/* A script never sees a framework's tensor: it gets views, and its result is wrapped after. */
+extern PyTypeObject bridge_type;
+Bridge *find_bridge(PyObject *value);
+/* Returns NULL, and may set an error, for a tensor that needs its adapter's attention. */
+PyObject *view_if_plain(Bridge *self, PyObject *tensor, bool *tracked);
+PyObject *hand_back(PyObject *arrays, Replayer *op, Arguments *arguments);
 
 PyObject *run_adopting(PyObject *script, const Replayer *op, const Arguments *arguments);
 PyObject *run_script(PyObject *script, const Replayer *op, const Arguments *arguments);

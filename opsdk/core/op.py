@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from importlib import import_module
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from opsdk import _replay
-from opsdk.core import fallback, links, replay
+from opsdk.core import dynamo, fallback, links, replay
 from opsdk.core.arguments import Arguments, adapt, is_placeless, listed, out_values
 from opsdk.core.binding import Binder
 from opsdk.core.declaration import Declaration
@@ -39,6 +40,7 @@ class Op(_replay.Replayer):
         self.name = self.__name__ = self.schema.name
         self._bind = Binder(self.schema, positional_out=self._positional_out)
         self._plans: dict[object, Plan] = {}
+        self._handle = dynamo.new_handle(self)
         self.__signature__ = self._bind.signature()
         self.__doc__ = f"{self._heading()}\n\n{inspect.getdoc(type(self))}"
         super().__init__(*replay.parameters(declaration, self._bind))
@@ -53,6 +55,16 @@ class Op(_replay.Replayer):
     def __repr__(self) -> str:
         return f"<op {self._heading()}>"
 
+    def __reduce__(self) -> Any:
+        # By name, because it is slow to import, and knows the layers above this one.
+        return import_module("opsdk.frameworks.pickling").reduce_op(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     @property
     def grad_op(self) -> Op | None:
         """The op that computes its gradients."""
@@ -65,6 +77,8 @@ class Op(_replay.Replayer):
         return (*self.declaration.kernels, *links.discover().kernels_for(self))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if dynamo.is_reading():
+            return dynamo.call(self._handle, args, kwargs)
         return self._apply(*self._bind(args, kwargs))
 
     def _apply(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
@@ -91,6 +105,10 @@ class Op(_replay.Replayer):
         else:
             outputs = self._run_elsewhere(plan, arguments, attrs, targets)
         return wrap_outputs(schema, arguments, outputs, inputs, given)
+
+    def _kernel_inputs(self, inputs: list[Any]) -> list[Any]:
+        """The inputs that reach the kernel, for a subclass that drops some by their shapes."""
+        return inputs
 
     def _check(self, inputs: list[Any], attrs: list[Any]) -> None:
         """Raise what a call would raise before its kernel ran."""

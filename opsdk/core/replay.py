@@ -23,7 +23,7 @@ from opsdk.core.results import accept_returned
 from opsdk.core.targets import check_targets, given_targets
 from opsdk.core.wrapping import as_result
 from opsdk.runtime import arrays
-from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.c_function import CFunction, address
 from opsdk.runtime.call import Call, Spec, flatten
 from opsdk.runtime.frame import describe
 from opsdk.runtime.status import kernel_error
@@ -31,7 +31,7 @@ from opsdk.runtime.tensor import Tensor
 
 _NATIVE, _FUNCTION, _DELEGATE = range(3)
 _ATTR, _KEYED, _VEC, _WRITTEN = 8, 16, 32, 64
-_MOST_TENSORS = 256  # The record goes on the C stack.
+MOST_TENSORS = 256  # The record goes on the C stack.
 
 
 class Native(NamedTuple):
@@ -67,12 +67,8 @@ class Delegate(NamedTuple):
 Script: TypeAlias = Native | Function | Delegate
 
 
-def _address(pointer: Any) -> int:
-    return int(ffi.cast("uintptr_t", pointer))
-
-
 _replay.connect(
-    Tensor, ("_lod", "_device", "_dtype", "_shape"), _address(ffi.addressof(lib, "opsdk_invoke"))
+    Tensor, ("_lod", "_device", "_dtype", "_shape"), address(ffi.addressof(lib, "opsdk_invoke"))
 )
 
 
@@ -129,7 +125,7 @@ def _native(plan: Plan, given: Sequence[Any], out: Any) -> Native | None:
         recipes.append(specs if target is None else parameter)
         outputs.append(specs if target is None else target)
     fresh = [each for each in flatten(outputs) if type(each) is Spec]
-    if len(flatten((*given, *outputs))) > _MOST_TENSORS or any(
+    if len(flatten((*given, *outputs))) > MOST_TENSORS or any(
         math.prod(shape) * dtype.itemsize >= arrays.CACHED_HOST_BYTES for dtype, shape in fresh
     ):
         return None
@@ -138,7 +134,7 @@ def _native(plan: Plan, given: Sequence[Any], out: Any) -> Native | None:
         raise kernel_error(schema.name, status, message)
 
     frame, _ = describe(Call(schema.name, plan.device, plan.dtype, given, outputs, ()))
-    addresses = _address(plan.loaded.pointer), _address(frame.pointer)
+    addresses = address(plan.loaded.pointer), address(frame.pointer)
     return Native(_NATIVE, *addresses, frame.record_size, tuple(recipes), fail, (plan, frame))
 
 

@@ -1,5 +1,6 @@
-"""The plugin that publishes the standard ops. Backends bring their kernels."""
+"""The plugin that publishes the standard ops and adapters. Backends bring the kernels."""
 
+from opsdk.frameworks import ADAPTERS
 from opsdk.plugin.hooks import Registry, hookimpl
 from opsdk.standard import OPS
 
@@ -8,3 +9,5 @@ from opsdk.standard import OPS
 def opsdk_register(registry: Registry) -> None:
     for op in OPS:
         registry.add_op(op)
+    for adapter in ADAPTERS:
+        registry.add_adapter(adapter)

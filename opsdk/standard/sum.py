@@ -17,7 +17,7 @@ from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor_array import TensorArray
 from opsdk.standard.examples import sample
-from opsdk.standard.sum_front import sum_arrays, without_empties
+from opsdk.standard.sum_front import check_one_device, sum_arrays, without_empties
 
 _CASES = [(1, (5,)), (2, ()), (3, (4, 7)), (9, (67,)), (2, (0, 3))]
 
@@ -94,8 +94,15 @@ class Sum(Op):
         if isinstance(xs, list | tuple):
             if any(isinstance(each, TensorArray) for each in (*xs, out)):
                 return sum_arrays(self, xs, out)
-            xs = without_empties(xs)
+            kept = without_empties(xs)
+            # A framework gets them all, because it owes the empty ones a gradient too.
+            if len(kept) < len(xs) and self._adapter(inputs, out) is None:
+                check_one_device(xs)
+                xs = kept
         return super()._apply([xs], attrs, out)
+
+    def _kernel_inputs(self, inputs: list[Any]) -> list[Any]:
+        return [list(without_empties(inputs[0]))]
 
 
 _terms = Vec("Xs")

@@ -14,17 +14,19 @@ from opsdk.runtime.tensor_array import TensorArray
 
 
 def _is_empty(value: Any) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not hasattr(value, "shape"):
         return not value or _is_empty(value[0])
     return 0 in tuple(getattr(value, "shape", ()))
 
 
 def without_empties(xs: Sequence[Any]) -> Sequence[Any]:
-    kept = [x for x in xs if not _is_empty(x)] or xs[:1]
-    if len(kept) < len(xs):  # One that is skipped must still be on the right device.
-        with named_errors("sum"):
-            one_device([(f"xs[{index}]", x) for index, x in enumerate(xs)])
-    return kept
+    return [x for x in xs if not _is_empty(x)] or xs[:1]
+
+
+def check_one_device(xs: Sequence[Any]) -> None:
+    """An input that is skipped must still be on the right device."""
+    with named_errors("sum"):
+        one_device([(f"xs[{index}]", x) for index, x in enumerate(xs)])
 
 
 def sum_arrays(op: Op, xs: Sequence[Any], out: Any) -> TensorArray:

@@ -1,0 +1,9 @@
+"""Ops in other frameworks. Each adapter is imported when its first tensor is seen."""
+
+from opsdk.frameworks.deferred import Deferred
+
+ADAPTERS = (
+    Deferred("torch", "Tensor", "opsdk.frameworks.torch.adapter"),
+    Deferred("jax", "Array", "opsdk.frameworks.jax.adapter"),
+    Deferred("paddle", "Tensor", "opsdk.frameworks.paddle.adapter"),
+)

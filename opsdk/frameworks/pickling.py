@@ -1,0 +1,121 @@
+"""Ops as pickles, which is how Dask's workers and spawned data loaders get them.
+
+This is a stored format. A pickle names this module and its functions that end in a version, so
+those keep their names and their parameters, and a change of format adds new ones. An op is stored
+as what its builder was told, in plain data, and is built again when it is opened.
+"""
+
+import io
+import pickle
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+
+from opsdk.core import links
+from opsdk.core.attrs import Attr
+from opsdk.core.builder import build_op
+from opsdk.core.op import Op
+from opsdk.core.schema import Schema
+from opsdk.core.slots import Slot
+from opsdk.errors import NotFoundError, named_errors
+from opsdk.frameworks.stored_kernels import describe_kernel, restore_kernel
+
+
+def reduce_op(op: Op) -> tuple[Any, ...]:
+    if _is_published(op):
+        return _published_v1, (op.name,)
+    # Whichever pickler asks, functions that cannot be imported have to go by value.
+    stream = io.BytesIO()
+    _Pickler(stream, protocol=5).dump(op)
+    return _open_v1, (stream.getvalue(),)
+
+
+def _is_published(op: Op) -> bool:
+    return links.discover().ops.get(op.name) is op
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        if not isinstance(value, Op):
+            return super().reducer_override(value)
+        if _is_published(value):
+            return _published_v1, (value.name,)
+        # In two steps, because an op's functions may refer to the op.
+        subclass = None if type(value) is Op else type(value)
+        return _new_v1, (subclass,), _describe(value), None, None, _declare_v1
+
+
+def _describe(op: Op) -> dict[str, Any]:
+    declaration, schema = op.declaration, op.schema
+    shape_fn, dtype_fn = declaration.inference.shape_fn, declaration.inference.dtype_fn
+    dispatch = schema.dispatch_input
+    with named_errors(f"cannot pickle the op {op.name!r}"):
+        kernels = [(describe_kernel(it.kernel), it.device, it.layout) for it in declaration.kernels]
+    return {
+        "name": schema.name,
+        "inputs": list(map(_describe_slot, schema.inputs)),
+        "outputs": list(map(_describe_slot, schema.outputs)),
+        "attrs": list(map(_describe_attr, schema.attrs)),
+        "kernels": kernels,
+        "dispatch_input": None if dispatch is None else schema.inputs[dispatch].name,
+        "inplace": _describe_map(schema, schema.inplace),
+        "share_lod": _describe_map(schema, schema.lod_sources),
+        "infer_shape": shape_fn and shape_fn.function,
+        "infer_dtype": dtype_fn and dtype_fn.function,
+        "grad_op": op.grad_op,
+        "reference": declaration.reference,
+        "examples": declaration.examples,
+    }
+
+
+def _describe_slot(slot: Slot) -> dict[str, Any]:
+    return {key: getattr(slot, key) for key in ("base", "vec", "optional", "grad_order", "lod")}
+
+
+def _describe_attr(attr: Attr) -> str:
+    default = "" if attr.default is None else f" = {attr.coerce(attr.default)!r}"
+    return f"{attr.name}: {attr.type_name}{default}"
+
+
+def _describe_map(schema: Schema, sources: tuple[int | None, ...]) -> dict[str | Slot, str | Slot]:
+    pairs = zip(sources, schema.outputs, strict=True)
+    return {schema.inputs[source].name: slot.name for source, slot in pairs if source is not None}
+
+
+def _published_v1(name: str) -> Op:
+    op = links.discover().ops.get(name)
+    if op is None:
+        raise NotFoundError(
+            f"the pickle names the op {name!r}, which no plugin publishes here; install its package"
+        )
+    return op
+
+
+@lru_cache(maxsize=64)  # A worker opens the same op for each of its tasks, and keeps its plans.
+def _open_v1(payload: bytes) -> Any:
+    return pickle.loads(payload)
+
+
+def _new_v1(subclass: type[Op] | None) -> Op:
+    return Op.__new__(subclass or Op)
+
+
+def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
+    builder = (
+        build_op(stored["name"])
+        .Inputs([Slot(**slot) for slot in stored["inputs"]])
+        .Outputs([Slot(**slot) for slot in stored["outputs"]])
+        .Attrs(stored["attrs"])
+        .SetDispatchInput(stored["dispatch_input"])
+        .SetInplaceMap(stored["inplace"])
+        .SetShareLoD(stored["share_lod"])
+        .SetInferShapeFn(stored["infer_shape"])
+        .SetInferDtypeFn(stored["infer_dtype"])
+        .SetGradOp(stored["grad_op"])
+        .SetReferenceFn(stored["reference"])
+        .SetExamplesFn(stored["examples"])
+    )
+    for kernel, device, layout in stored["kernels"]:
+        builder.SetKernelFn(restore_kernel(kernel), device, layout=layout)
+    type(op).__init__(op, builder.Build().declaration)

@@ -1,0 +1,39 @@
+"""An op under `torch.vmap`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from opsdk.errors import InvalidArgumentError
+from opsdk.frameworks.flat import FlatCall
+from opsdk.frameworks.torch.inference import infer
+from opsdk.frameworks.torch.tensors import torch_dtype
+from opsdk.runtime.call import flatten
+
+
+def map_batch(
+    operator: Callable[[FlatCall, Sequence[Any]], list[Any]],
+    call: FlatCall,
+    tensors: Sequence[Any],
+    dims: Sequence[int | None],
+    size: int,
+) -> list[Any]:
+    """The output tensors, each with the batch as its first axis."""
+    batches = [
+        tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        for tensor, dim in zip(tensors, dims, strict=True)
+    ]
+    if call.maps_elements:
+        rank = max(batch.dim() for batch in batches)
+        return operator(call, [it[:, *[None] * (rank - it.dim())] for it in batches])
+
+    specs = flatten(infer(call, [it.new_empty(it.shape[1:], device="meta") for it in batches]))
+    if any(-1 in spec.shape for spec in specs):
+        raise InvalidArgumentError(
+            f"{call.op.name}: an output's size depends on the data, so vmap cannot stack them"
+        )
+    if size == 0:
+        return [torch.empty(0, *spec.shape, dtype=torch_dtype(spec.dtype)) for spec in specs]
+    results = [operator(call, example) for example in zip(*map(torch.unbind, batches), strict=True)]
+    return [torch.stack(column) for column in zip(*results, strict=True)]

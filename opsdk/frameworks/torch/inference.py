@@ -1,0 +1,86 @@
+"""An op's outputs, for tensors that have no values and whose sizes may be symbols."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from opsdk.core.symbolic import SymbolicInference
+from opsdk.errors import InvalidArgumentError
+from opsdk.frameworks.flat import FlatCall
+from opsdk.frameworks.torch.tensors import dtype_of
+from opsdk.runtime.call import Spec
+
+_MOST_ASSUMPTIONS = 64
+_ORDINARY_SIZE = 2
+
+_salts = itertools.count(1 << 40)
+
+
+class _Size(torch.SymInt):  # type: ignore[misc]
+    """A symbol that can go in a set. Those of one inference hash alike, and so get compared."""
+
+    def __init__(self, node: Any, salt: int) -> None:
+        super().__init__(node)
+        self._salt = salt
+
+    def __hash__(self) -> int:
+        return self._salt
+
+
+def _map_symbols(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, Spec):
+        return Spec(value.dtype, tuple(_map_symbols(function, size) for size in value.shape))
+    if isinstance(value, list):
+        return [_map_symbols(function, each) for each in value]
+    return function(value) if isinstance(value, torch.SymInt) else value
+
+
+def infer(call: FlatCall, tensors: Sequence[Any]) -> list[Any]:
+    specs = [Spec(dtype_of(tensor), tuple(tensor.shape)) for tensor in tensors]
+    symbols: list[Any] = []
+    _map_symbols(symbols.append, [specs, list(call.attrs)])
+    if not symbols:
+        return call.infer(specs)
+    for _ in range(_MOST_ASSUMPTIONS):
+        try:
+            return _infer_symbolically(call, specs)
+        except GuardOnDataDependentSymNode as unknown:
+            if not _assume(unknown.cond, symbols[0].node.shape_env):
+                break
+        except Exception:  # The author's function needs plain ints, or else it will raise again.
+            break
+    return _infer_specialised(call, specs)
+
+
+def _infer_symbolically(call: FlatCall, specs: list[Spec]) -> list[Any]:
+    salt, inference = next(_salts), SymbolicInference.like(call.op.declaration.inference)
+    outputs = call.infer(_map_symbols(lambda size: _Size(size.node, salt), specs), inference)
+    return [_map_symbols(lambda size: torch.SymInt(size.node), output) for output in outputs]
+
+
+def _assume(condition: Any, shapes: Any) -> bool:
+    """Settle a test of a size that depends on the data, such as "is it negative?".
+
+    It goes as it would for an ordinary size, and the compiled code asserts that when it runs.
+    """
+    if not (condition.is_Relational or condition.is_Boolean):
+        return False
+    holds = condition.subs(dict.fromkeys(condition.free_symbols, _ORDINARY_SIZE))
+    fact = condition if holds else ~condition
+    return bool(shapes.guard_or_defer_runtime_assert(fact, "a shape function was traced for it"))
+
+
+def _infer_specialised(call: FlatCall, specs: list[Spec]) -> list[Any]:
+    """Ties the compiled code to these sizes."""
+    try:
+        specs, attrs = _map_symbols(int, [specs, list(call.attrs)])
+    except GuardOnDataDependentSymNode as error:
+        raise InvalidArgumentError(
+            f"{call.op.name}: its shape function needs a size that depends on the data, which "
+            "PyTorch does not know while it traces; state what holds of it with torch._check"
+        ) from error
+    return replace(call, attrs=attrs).infer(specs)

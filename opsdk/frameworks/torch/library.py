@@ -1,0 +1,141 @@
+"""Ops as operators of PyTorch's dispatcher, where its compilers, modes and transforms meet them."""
+
+import itertools
+import json
+import threading
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from opsdk.core.op import Op
+from opsdk.core.plan import specs_of
+from opsdk.errors import InvalidArgumentError, named_errors
+from opsdk.frameworks.flat import FlatCall
+from opsdk.frameworks.form import TENSOR, Form, join, split
+from opsdk.frameworks.mutable import MutableAdapter
+from opsdk.frameworks.torch import autograd, batching
+from opsdk.frameworks.torch.inference import infer
+from opsdk.frameworks.torch.tensors import is_tracked, torch_dtype
+from opsdk.runtime.call import Spec, flatten
+
+_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str"}
+
+_library = torch.library.Library("opsdk", "FRAGMENT")
+_lock = threading.Lock()
+_operators: dict[Op, "Operator"] = {}
+
+
+def operator_for(op: Op, adapter: MutableAdapter) -> "Operator":
+    """It lasts as long as the process, because compiled code may call it at any time."""
+    with _lock:
+        if op not in _operators:
+            names = (op.name if n == 1 else f"{op.name}_{n}" for n in itertools.count(1))
+            name = next(name for name in names if not hasattr(torch.ops.opsdk, name))
+            _operators[op] = Operator(op, name, adapter)
+        return _operators[op]
+
+
+class Operator:
+    """`torch.ops.opsdk.NAME`, which is pure even if the op works in place.
+
+    Any call fits the overload `flat(Tensor[] tensors, str form, *attrs) -> Tensor[]`. An op whose
+    slots are all plain tensors also has a default overload, with the op's own signature.
+    """
+
+    def __init__(self, op: Op, name: str, adapter: MutableAdapter) -> None:
+        self._op, self._adapter = op, adapter
+        schema = op.schema
+        attrs = [f"{_TYPES[it.scalar]}{'[]' * it.is_list} {it.name}_" for it in schema.attrs]
+        # For any other op, the core has held the outputs against the inference already.
+        self._may_depart = any(slot.optional for slot in schema.outputs) or any(
+            each.kernel.overrules_inference for each in op.kernels
+        )
+        self._plain_form = None
+        if not any(slot.vec or slot.optional for slot in (*schema.inputs, *schema.outputs)):
+            self._plain_form = (TENSOR,) * len(schema.inputs)
+            inputs = [f"Tensor {slot.name}_" for slot in schema.inputs]
+            returns = ", ".join(["Tensor"] * len(schema.outputs))
+            self._define(name, [*inputs, *attrs], f"({returns})", is_flat=False)
+        flat = ["Tensor[] tensors", "str form", *attrs]
+        self._define(f"{name}.flat", flat, "Tensor[]", is_flat=True)
+        self.packet = getattr(torch.ops.opsdk, name)
+
+    def __call__(self, call: FlatCall, tensors: Sequence[Any]) -> list[Any]:
+        """The output tensors, flat."""
+        if call.form != self._plain_form:
+            return list(self.packet.flat(list(tensors), json.dumps(call.form), *call.attrs))
+        result = self.packet.default(*tensors, *call.attrs)
+        return list(result) if isinstance(result, tuple | list) else [result]
+
+    def _define(self, name: str, parameters: list[str], returns: str, *, is_flat: bool) -> None:
+        def parsed(args: Sequence[Any]) -> tuple[FlatCall, list[Any]]:
+            if is_flat:
+                return FlatCall(self._op, _read_form(args[1]), list(args[2:])), list(args[0])
+            count = len(self._op.schema.inputs)
+            return FlatCall(self._op, (TENSOR,) * count, list(args[count:])), list(args[:count])
+
+        def returned(outputs: Sequence[Any]) -> Any:
+            return list(outputs) if is_flat else outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+        def kernel(method: Any, *args: Any) -> Any:
+            return returned(method(*parsed(args)))
+
+        def batched(info: Any, dims: Sequence[Any], *args: Any) -> Any:
+            call, tensors = parsed(args)
+            own = dims[0] if is_flat else dims[: len(tensors)]
+            outputs = batching.map_batch(self, call, tensors, own, info.batch_size)
+            return returned(outputs), returned([0] * len(outputs))
+
+        _library.define(
+            f"{name}({', '.join(parameters)}) -> {returns}", tags=[torch.Tag.pt2_compliant_tag]
+        )
+        _library.impl(name, partial(kernel, self._run), "CPU")
+        _library.impl(name, partial(kernel, self._record), "Autograd")
+        torch.library.register_fake(f"opsdk::{name}", partial(kernel, _fake), lib=_library)
+        torch.library.register_vmap(f"opsdk::{name}", batched, lib=_library)
+
+    def _run(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
+        with named_errors(self._op.name):
+            arrays = list(map(self._adapter.to_numpy, tensors))
+        if self._may_depart:
+            outputs = call.run_as_inferred(arrays, call.infer(specs_of(arrays)))
+        else:
+            outputs = flatten(call.run(arrays))
+        return list(map(self._adapter.from_numpy, outputs))
+
+    def _record(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
+        with torch._C._AutoDispatchBelowAutograd():
+            outputs = self(call, tensors)
+        if not any(map(is_tracked, tensors)):
+            return outputs
+        nested = join(output_form(call, tensors), outputs)
+        return flatten(autograd.record(call.op, call.form, call.attrs, tensors, nested))
+
+
+def output_form(call: FlatCall, tensors: Sequence[Any]) -> Form:
+    slots = call.op.schema.outputs
+    if any(slot.vec or slot.optional for slot in slots):
+        return split(infer(call, tensors))[0]
+    return (TENSOR,) * len(slots)
+
+
+def _read_form(text: str) -> Form:
+    return tuple(tuple(entry) if type(entry) is list else entry for entry in json.loads(text))
+
+
+def _fake(call: FlatCall, tensors: list[Any]) -> list[Any]:
+    def size(inferred: Any) -> Any:
+        if isinstance(inferred, torch.SymInt) or inferred != -1:
+            return inferred
+        if tensors[0].is_meta:
+            raise InvalidArgumentError(
+                f"{call.op.name}: an output's size depends on the data, and meta tensors have none"
+            )
+        return torch.library.get_ctx().new_dynamic_size()
+
+    def empty(spec: Spec) -> Any:
+        return tensors[0].new_empty(list(map(size, spec.shape)), dtype=torch_dtype(spec.dtype))
+
+    return list(map(empty, flatten(infer(call, tensors))))

@@ -1,0 +1,84 @@
+"""What kind of tensor PyTorch has handed over, and who is watching it."""
+
+from typing import Any
+
+import torch
+from torch._C import (
+    _are_functorch_transforms_active,
+    _has_storage,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    is_grad_enabled,
+)
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from opsdk.dtypes import ALL, DType, as_dtype, traits
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
+
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+_NAMES = {getattr(torch, name): name for name in ALL.names}
+
+
+def dtype_of(tensor: Any) -> DType:
+    if tensor.dtype not in _NAMES:
+        raise InvalidTypeError(f"opsdk has no dtype {tensor.dtype}; it has {ALL}")
+    return as_dtype(_NAMES[tensor.dtype])
+
+
+def torch_dtype(dtype: DType) -> Any:
+    return getattr(torch, traits(dtype).name)
+
+
+def check_supported(tensor: Any) -> None:
+    if not (tensor.is_cpu or tensor.is_meta):
+        raise InvalidArgumentError(
+            f"the tensor is on {tensor.device}, for which opsdk has no backend; move it to the CPU"
+        )
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        kind = "nested" if tensor.is_nested else tensor.layout
+        raise InvalidArgumentError(f"expected a dense tensor, received a {kind} one")
+
+
+def is_watched() -> bool:
+    """Whether a mode, a tracer or a transform wants to see every operator."""
+    return bool(
+        _len_torch_dispatch_stack()
+        or _is_torch_function_mode_enabled()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+    )
+
+
+def has_memory(tensor: Any) -> bool:
+    """Whether it is a plain tensor whose values are somewhere in the host's memory."""
+    return bool(
+        type(tensor) in PLAIN_TYPES
+        and tensor.is_cpu
+        and _has_storage(tensor)
+        and not torch._is_functional_tensor(tensor)
+    )
+
+
+def is_lazy(tensor: Any) -> bool:
+    """Whether its values differ from those in its memory."""
+    return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
+
+
+def is_tracked(tensor: Any) -> bool:
+    return bool(tensor.requires_grad and is_grad_enabled()) or forward_ad._current_level >= 0
+
+
+def classify(tensor: Any) -> bool | None:
+    """For the bridge, which refuses by itself a tensor that has no memory."""
+    if (
+        is_dynamo_compiling()
+        or is_watched()
+        or tensor.is_neg()
+        or tensor.is_conj()
+        or forward_ad._current_level >= 0
+    ):
+        return None
+    return tensor.requires_grad and is_grad_enabled()  # type: ignore[no-any-return]
