@@ -6,7 +6,11 @@
 #error "opsdk's paddle/extension.h needs C++17"
 #endif
 
-// Sources count on these arriving with the header.
+// Sources count on these arriving with the header. Without the first two, a bare abs(float) would
+// compile, and truncate.
+#include <math.h>
+#include <stdlib.h>
+
 #include <algorithm>
 #include <array>
 #include <cassert>
@@ -30,6 +34,24 @@
 #include <unordered_set>
 #include <utility>
 #include <vector>
+
+// These take long to compile, so opsdk.load asks for them only if a source seems to use one.
+#ifdef OPSDK_PD_SLOW_HEADERS
+#include <atomic>
+#include <bitset>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <fstream>
+#include <future>
+#include <iomanip>
+#include <list>
+#include <mutex>
+#include <queue>
+#include <random>
+#include <stack>
+#include <thread>
+#endif
 
 #include "compat/aliases.h"
 #include "compat/dispatch.h"

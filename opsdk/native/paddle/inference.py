@@ -77,10 +77,10 @@ class _SourceFunction:
 
 
 def inference_of(definition: Definition, schema: Schema) -> Inference:
-    def infer_fn(kind: str, address: int | None, arity: int, *codec: Any) -> InferFn | None:
+    def infer_fn(kind: str, address: int | None, reach: int, *codec: Any) -> InferFn | None:
         if not address:
             return None
-        attrs = schema.attrs if arity > len(schema.inputs) else ()
+        attrs = schema.attrs if reach > len(schema.inputs) else ()
         function = CFunction(address, [attr.kind for attr in attrs])
         asked = _SourceFunction(kind, function, schema, updated_inputs(definition), *codec)
         return InferFn(asked, tuple(range(len(attrs))))
@@ -89,7 +89,7 @@ def inference_of(definition: Definition, schema: Schema) -> Inference:
     dtype_codec = (lambda dtype: Spec(dtype, ())), _dtypes
     return Inference(
         schema,
-        infer_fn("shape", definition.infer_shape, definition.shape_arity, *shape_codec),
-        infer_fn("dtype", definition.infer_dtype, definition.dtype_arity, *dtype_codec),
+        infer_fn("shape", definition.infer_shape, definition.shape_reach, *shape_codec),
+        infer_fn("dtype", definition.infer_dtype, definition.dtype_reach, *dtype_codec),
         broadcasts=False,
     )

@@ -22,6 +22,12 @@ _FLAGS = (
     "-w",  # Sources count on warnings not being errors, even under -Werror.
     "-Wno-narrowing",
 )
+# Names from the standard headers that paddle/extension.h includes only on request.
+_SLOW_NAMES = re.compile(
+    rb"\b(atomic|bitset|chrono|condition_variable|deque|[io]?fstream|future|async|list|mutex"
+    rb"|(priority_)?queue|mt19937(_64)?|random_device|\w+_distribution|set(w|precision|fill)|stack"
+    rb"|(this_)?thread|call_once)\b"
+)
 _OLDER_STANDARD = re.compile(r"-std=(c|gnu)\+\+(98|03|0x|11|1y|14)")
 
 
@@ -60,6 +66,8 @@ def recipe_for(
     include_dirs: tuple[str, ...],
     library_dirs: tuple[str, ...],
 ) -> Recipe:
+    if any(_SLOW_NAMES.search(_code(path)) for path in files):
+        flags = ("-DOPSDK_PD_SLOW_HEADERS", *flags)
     return Recipe(
         tuple(map(Source, files)),
         (str(INCLUDE_DIR), *include_dirs),  # Build scripts often list Paddle's own headers.
@@ -67,6 +75,12 @@ def recipe_for(
         library_dirs,
         missing_function_handler="opsdk_undefined_function",
     )
+
+
+def _code(path: str) -> bytes:
+    """A file's text without its comments and strings."""
+    with open(path, "rb") as file:
+        return re.sub(rb'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', b"", file.read(), flags=re.DOTALL)
 
 
 def _warn(message: str) -> None:

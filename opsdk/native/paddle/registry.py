@@ -16,8 +16,8 @@ class Definition(ctypes.Structure):
         ("order", ctypes.c_int64),
         *((f"_{name}", ctypes.c_char_p) for name in ("inputs", "outputs", "attrs", "inplace")),
         *((name, ctypes.c_void_p) for name in ("kernel", "infer_shape", "infer_dtype")),
-        ("shape_arity", ctypes.c_int64),
-        ("dtype_arity", ctypes.c_int64),
+        ("shape_reach", ctypes.c_int64),
+        ("dtype_reach", ctypes.c_int64),
         ("_updated", ctypes.POINTER(ctypes.c_int64)),
         ("_vec_output", ctypes.c_int64),
     )

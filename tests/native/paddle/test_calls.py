@@ -157,6 +157,7 @@ def test_inference_asks_the_source_with_the_attrs_that_it_takes(habits, portable
     f32, f64 = np.dtype("f4"), np.dtype("f8")
     attrs = (True, 7, *ATTRS[2:])
     assert habits.describe.declaration.inference([Spec(f32, (3,))], attrs, 0) == [(f32, (7, 2))]
+    assert habits.skips_input.declaration.inference([Spec(f32, ())], ["ab"], 0) == [(f32, (2,))]
     infer = portable.affine.declaration.inference
     assert infer([Spec(f64, (2, 3)), Spec(f32, (3, 5)), None], (), 0) == [(f64, (2, 5))]
     with pytest.raises(ValueError, match=r"^affine takes matrices"):

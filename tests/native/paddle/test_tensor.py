@@ -28,6 +28,7 @@ X = np.float32([1, 2, 3])
         ("bfloat16", np.float64([1.5, 2**-7, 3])),
         ("complex_fields", np.complex64([2 + 1j])),
         ("strides", np.int64([3])),
+        ("bare_maths", np.float32(0.5)),
         ("other_thread", X + 1),
     ],
 )

@@ -99,6 +99,7 @@ struct Attr<std::vector<T>> {
 // gives an Item: a Tensor to a kernel, and a shape or a dtype to an infer function.
 template <class T, class Source, class Item = typename Source::Item>
 struct Parameter {
+  using IsAttr = void;
   static T take(Source &source) { return Attr<T>::read(source.next_attr(Attr<T>::kind)); }
 };
 
@@ -138,6 +139,11 @@ struct Parameter<Tensor *, Source, Tensor> {
   static Tensor *take(Source &source) { return source.next_output(); }
 };
 
+template <class Parameter, class = void>
+constexpr bool is_attr = false;
+template <class Parameter>
+constexpr bool is_attr<Parameter, typename Parameter::IsAttr> = true;
+
 template <class Source, class Result, class... Parameters, size_t... Index>
 void invoke(Result (*function)(Parameters...), Source &source, std::index_sequence<Index...>) {
   // Braces, because they evaluate in order.
@@ -160,7 +166,9 @@ struct Callable {
   template <class Result, class... Parameters>
   explicit Callable(Result (*pointer)(Parameters...))
       : function(reinterpret_cast<void (*)()>(pointer)),
-        arity(sizeof...(Parameters)),
+        reach((is_attr<Parameter<std::decay_t<Parameters>, Source>> || ...)
+                  ? INT64_MAX
+                  : sizeof...(Parameters)),
         caller([](void (*function)(), Source &source) {
           invoke(reinterpret_cast<Result (*)(Parameters...)>(function), source,
                  std::index_sequence_for<Parameters...>());
@@ -169,7 +177,7 @@ struct Callable {
   void operator()(Source &source) const { caller(function, source); }
 
   void (*function)() = nullptr;
-  int64_t arity = 0;
+  int64_t reach = 0;  // How many inputs it would take to fill every parameter without attrs.
   void (*caller)(void (*)(), Source &) = nullptr;
 };
 

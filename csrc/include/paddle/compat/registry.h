@@ -14,7 +14,8 @@ struct opsdk_paddle_op {
   const char *inputs, *outputs, *attrs;
   const char *inplace;                            // An input and then its output, for each pair.
   opsdk_kernel kernel, infer_shape, infer_dtype;  // NULL where the source gives none.
-  int64_t shape_arity, dtype_arity;
+  // An infer function reads attrs if the op has fewer inputs than this.
+  int64_t shape_reach, dtype_reach;
   // The loader works these out from the names. See KernelCall.
   const int64_t *updated;
   int64_t vec_output;
@@ -114,14 +115,14 @@ class OpMetaInfoBuilder {
   OpMetaInfoBuilder &SetInferShapeFn(detail::Callable<detail::ShapeCall> function) {
     op_->shape_function = function;
     op_->infer_shape = op_->run_shape;
-    op_->shape_arity = function.arity;
+    op_->shape_reach = function.reach;
     return *this;
   }
 
   OpMetaInfoBuilder &SetInferDtypeFn(detail::Callable<detail::DtypeCall> function) {
     op_->dtype_function = function;
     op_->infer_dtype = op_->run_dtype;
-    op_->dtype_arity = function.arity;
+    op_->dtype_reach = function.reach;
     return *this;
   }
 

@@ -1,8 +1,6 @@
 // What sources in the wild do, good and bad. It includes nothing but Paddle's header.
 #include "paddle/extension.h"
 
-#include <thread>
-
 using paddle::DataType;
 using paddle::Tensor;
 using Tensors = std::vector<Tensor>;
@@ -106,6 +104,7 @@ Tensors Habit(const Tensor &x, const std::string &name) {
       total = total + paddle::ones({256, 1024, 1}).slice(0, 1).max({0, 1});
     return {total};
   }
+  if (name == "bare_maths") return {paddle::full({}, abs(-0.5f) + isnan(0.0))};
   if (name == "input") return {x};
   if (name == "view_of_input") return {x.slice(1, 3)};
   if (name == "nothing") return {Tensor()};
@@ -181,6 +180,8 @@ UNARY(describe, Describe)
             "g: std::vector<int>", "h: std::vector<float>", "i: std::vector<int64_t>",
             "j: std::vector<std::string>"})
     .SetInferShapeFn(PD_INFER_SHAPE(SomeAttrs));
+std::vector<Shape> OnlyAttr(std::string name) { return {{int64_t(name.size())}}; }
+UNARY(skips_input, Habit).Attrs({"name: std::string"}).SetInferShapeFn(PD_INFER_SHAPE(OnlyAttr));
 UNARY(lacks_attr, Habit);
 UNARY(mistypes_attr, Habit).Attrs({"name: int"});
 
