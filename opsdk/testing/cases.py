@@ -153,7 +153,7 @@ def sample(
     is_signed = "positive" not in flavours and dtype.kind != "u"
 
     def signed(magnitudes: NDArray[Any]) -> NDArray[Any]:
-        return magnitudes * (1 - 2 * rng.integers(0, 1 + is_signed, size))
+        return np.where(rng.random(size) < 0.5 * is_signed, -magnitudes, magnitudes)
 
     if kind == "bool":
         values = rng.random(size) < 0.5

@@ -57,6 +57,10 @@ def check_op(
         raise InvalidTypeError(
             f"args must be a tuple of arguments, received a {type(args).__name__}"
         )
+    if not (reference is None or callable(reference)):
+        raise InvalidTypeError(
+            f"reference must be a function, received a {type(reference).__name__}"
+        )
     skipped = frozenset(_listed(skip))
     if unknown := skipped - set(SKIPPABLE):
         raise InvalidArgumentError(f"skip takes {', '.join(SKIPPABLE)}; received {min(unknown)!r}")
@@ -100,7 +104,10 @@ def check_op(
     ]
     report.skipped += _limits(op, examinations, skipped)
     collector = _Collector(report, examinations, progress)
-    supervise([Job(each, _may_fork(each)) for each in examinations], collector, timeout)
+    try:
+        supervise([Job(each, _may_fork(each)) for each in examinations], collector, timeout)
+    except _Hung:
+        report.skipped.append(Skip("later devices and dtypes", "the kernel hangs"))
     collector.finish()
     if not report.ok:
         raise CheckError(report)
@@ -171,6 +178,10 @@ def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]
             yield Skip("reads out of bounds", why, str(device))
 
 
+class _Hung(Exception):
+    """Each further examination would take the whole timeout to say the same."""
+
+
 class _Collector:
     """Builds the report from the examinations' events."""
 
@@ -180,6 +191,7 @@ class _Collector:
         self._report, self._examinations, self._progress = report, examinations, progress
         self._findings: dict[tuple[int, str, str], Finding] = {}
         self._started: Started | None = None
+        self._passes: list[list[Passed]] = [[] for _ in examinations]
         self._ended = 0
         report.passed = {(str(each.device), each.dtype.name): 0 for each in examinations}
 
@@ -190,7 +202,9 @@ class _Collector:
             case Started():
                 self._started = event
             case Passed():
-                report.passed[place] += 1
+                self._passes[index].append(event)
+                if not all(each.is_vacuous for each in self._passes[index]):
+                    report.passed[place] = len(self._passes[index])
             case Skip() if event not in report.skipped:
                 report.skipped.append(event)
             case Finding():  # A later one is the same fault, shrunk.
@@ -210,6 +224,8 @@ class _Collector:
         repro = self._examinations[index].repro(case)
         finding = Finding("crash", op, *place, shape, f"the kernel {end.death}", repro)
         self._findings.setdefault((index, op, "crash"), finding)
+        if end.timed_out:
+            raise _Hung
 
     def finish(self) -> None:
         report = self._report

@@ -19,15 +19,14 @@ from opsdk.runtime.call import flatten, map_slot
 from opsdk.runtime.shapes import Shape, broadcast_axes
 from opsdk.testing import layouts
 from opsdk.testing.cases import THREADED_SIZE
-from opsdk.testing.tolerance import Array, Difference, difference, is_inexact, widened
+from opsdk.testing.tolerance import Array, Difference, is_inexact, widened
 from opsdk.testing.trial import Flaw, Trial, Unchecked
 
 _MOST_OUTPUT_ELEMENTS = 1 << 24
 
 
 def _compare(kind: str, trial: Trial, actual: Any, expected: Any, when: str, source: str) -> None:
-    found = difference(trial.by_name(actual), trial.by_name(expected), trial.tolerance, source)
-    if found:
+    if found := trial.difference(actual, expected, source):
         raise Flaw(kind, f"{when}{found.text}", found.slot, found.element)
 
 
@@ -68,7 +67,8 @@ def check_inference(trial: Trial) -> None:
         # NumPy widens freely, and makes floats of integers, so only a change of kind counts.
         kinds = traits(spec.dtype).kind, traits(expected.dtype).kind
         if kinds[0] != kinds[1] and trial.is_speculative:
-            raise Unchecked("the kernel lists no dtypes, and the reference changes this one")
+            why = "the kernel lists no dtypes, and the reference changes this one"
+            raise Unchecked(why, unsupported=True)
         if kinds[0] != kinds[1] and (kinds != ("int", "float") or spec.dtype != trial.dtype):
             raise Flaw(
                 "inference",
@@ -125,7 +125,7 @@ def check_repeatability(trial: Trial) -> None:
 def check_values(trial: Trial) -> None:
     if isinstance(trial.expected, Exception):
         error = trial.expected
-        raise Unchecked(f"the reference raised {type(error).__name__}: {error}".splitlines()[0])
+        raise Unchecked(f"the reference raised {type(error).__name__}: {error}")
     if trial.expected is None:
         _check_against_baseline(trial)
         return
@@ -168,21 +168,21 @@ def _wrong_elements(trial: Trial, slot: str, actual: Array, expected: Array) -> 
         wrong &= ~np.isnan(expected)  # A formula gives inf * 0 where a kernel may give the limit.
     if not wrong.any():
         return wrong
+    slack = tolerance.sensitivity(reference, actual) if is_inexact(actual) else 0.0
+    wrong &= tolerance.exceeded(actual, expected, slack)
     exact = reference([map_slot(widened, each) for each in case.inputs])
-    if exact is not None:
-        slack = tolerance.sensitivity(reference, actual.dtype) if is_inexact(actual) else 0.0
-        wrong &= tolerance.exceeded(actual, exact, slack)
-    return wrong
+    return wrong if exact is None else wrong & tolerance.exceeded(actual, exact, slack)
 
 
 def _check_against_baseline(trial: Trial) -> None:
     if trial.baseline is None or trial.baseline is trial.device:
         return
     try:
-        expected = replace(trial, device=trial.baseline).outputs
+        baseline = replace(trial, device=trial.baseline)
+        expected = baseline.outputs
     except Exception:
         raise Unchecked(f"{trial.baseline} gave nothing to compare with") from None
-    _compare("mismatch", trial, trial.outputs, expected, "", f"{trial.baseline} gives")
+    _compare("mismatch", baseline, trial.outputs, expected, "", f"{trial.baseline} gives")
 
 
 def check_layouts(trial: Trial) -> None:

@@ -57,10 +57,13 @@ class Bench:
         self._arrays.append(self._rng.integers(0, 256, nbytes, np.uint8))
         return self._arrays[-1]
 
+    def allocate(self, nbytes: int) -> Span:
+        self._handles.append(self.backend.alloc(nbytes))
+        return Span(self._handles[-1], 0, nbytes)
+
     def filled(self, nbytes: int) -> tuple[Span, Bytes]:
         """New memory with known contents, and a copy of them."""
-        self._handles.append(self.backend.alloc(nbytes))
-        span, data = Span(self._handles[-1], 0, nbytes), self.noise(nbytes)
+        span, data = self.allocate(nbytes), self.noise(nbytes)
         self.stream.upload(span, data)
         finish(self.stream)
         return span, data.copy()
@@ -73,7 +76,7 @@ class Bench:
 
     def keep_busy(self, stream: BackendStream) -> None:
         nbytes = min(_LONG, (self.backend.memory or _LONG * 16) // 16)
-        (a, _), (b, _) = self.filled(nbytes), self.filled(nbytes)
+        a, b = self.allocate(nbytes), self.allocate(nbytes)
         for _ in range(8):
             stream.copy(a, b)
 

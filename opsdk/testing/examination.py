@@ -12,6 +12,7 @@ import numpy as np
 from opsdk.core.op import Op
 from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError
+from opsdk.runtime.call import flatten
 from opsdk.runtime.device import Device
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.watch import quietly
@@ -37,7 +38,8 @@ class Started(NamedTuple):
 
 
 class Passed(NamedTuple):
-    case: str
+    is_vacuous: bool
+    """Whether the outputs were empty, in which case the kernel may not have run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +82,8 @@ class Examination:
             try:
                 examples = cases.example_cases(self.op, self.dtype)
             except Exception as error:
-                why = f"the examples raised {type(error).__name__}: {error}".splitlines()[0]
-                emit(self._skip("every case", why))
+                why = f"the examples raised {type(error).__name__}: {error}"
+                emit(self._skip("every case", Unchecked(why, unsupported=True)))
                 return
             chosen = [case for case in examples if not self.names or case.name in self.names]
             if self.names and len(chosen) < len(set(self.names)):
@@ -94,8 +96,8 @@ class Examination:
     def _generated(self, name: str) -> Case:
         return cases.generated_case(self.op, name, self.dtype, self.attrs)
 
-    def _skip(self, what: str, why: str) -> Skip:
-        return Skip(what, why, str(self.device), self.dtype.name)
+    def _skip(self, what: str, reason: Unchecked) -> Skip:
+        return Skip(what, str(reason), str(self.device), self.dtype.name, reason.unsupported)
 
     def _with_positive_values_if_refused(self, case: Case, emit: Emit) -> list[Any]:
         """So that an op that turns down negative numbers is still tried at every size."""
@@ -113,13 +115,14 @@ class Examination:
         try:
             self._put_through(trial, partial(self._start, case, emit), events)
         except Unchecked as reason:
-            return [self._skip(f"case {case.name}", str(reason))]
+            return [self._skip("cases" if reason.unsupported else f"case {case.name}", reason)]
         except _Blamed as blamed:
             op, flaw = blamed.args
             where = str(self.device), self.dtype.name, case.shape
             details = str(flaw), self.repro(case.name), flaw.slot, flaw.element
             return [*events, _Found(Finding(flaw.kind, op.name, *where, *details), case)]
-        return [*events, Passed(case.name)]
+        is_empty = not any(output.size for output in flatten(trial.outputs))
+        return [*events, Passed(is_empty and not case.size and self.given is None)]
 
     def _start(self, case: Case, emit: Emit, op: Op) -> None:
         is_large = case.flavours is not None and case.size >= cases.THREADED_SIZE
@@ -179,7 +182,7 @@ class Examination:
         try:
             yield
         except Unchecked as reason:
-            skips.append(self._skip(what, str(reason)))
+            skips.append(self._skip(what, reason))
 
     def _shrunk(self, found: "_Found", emit: Emit) -> "_Found":
         """The same fault with as few elements as will show it."""

@@ -21,7 +21,7 @@ from opsdk.runtime.call import flatten, map_slot, members
 from opsdk.runtime.shapes import broadcast_axes
 from opsdk.testing.cases import Case, sample, seeded
 from opsdk.testing.reference import Reference
-from opsdk.testing.tolerance import Array, Limits, difference, is_inexact, limits, typical, widened
+from opsdk.testing.tolerance import Array, Limits, is_inexact, limits, typical, widened
 from opsdk.testing.trial import Flaw, Trial, Unchecked
 
 _MOST_PROBES = 48  # Of each input, which is enough to halve the largest down to an element.
@@ -113,10 +113,10 @@ def _widest(forward: Trial) -> Trial:
         inputs = [map_slot(partial(_at_least, real), slot) for slot in forward.case.inputs]
         wide = replace(forward, case=replace(forward.case, inputs=inputs))
         try:
-            outputs = wide.by_name(wide.outputs)
+            outputs = wide.outputs
         except Exception:  # It has no such kernel, or one whose faults are reported elsewhere.
             continue
-        if not difference(forward.by_name(forward.outputs), outputs, forward.tolerance, ""):
+        if not forward.difference(forward.outputs, outputs, ""):
             return wide
     return forward
 
@@ -225,22 +225,22 @@ class _Probe:
         return float(near), float(4 * (abs(left - right) + abs(near - far)) + noise)
 
     def _judge(self, position: int) -> bool:
-        """Blame an element if the op is smooth there, and a longer step bears the first out."""
+        """Blame an element if the op is smooth there, and steps of other sizes do not clear it."""
         claimed, step = self._claimed[position], float(self._steps[position])
         slope, doubt = self._slope(position, step)
         if not doubt <= abs(slope) / 4 + self._atol + 4 * self._noise / step:
             return False
         if abs(claimed - slope) <= doubt + self._atol + self._rtol * abs(slope):
             return True
-        # A kernel that rounds more than its dtype does is noisy at the short step.
-        longer, longer_doubt = self._slope(position, 8 * step)
-        if abs(longer - claimed) + longer_doubt < abs(longer - slope):
-            return True
+        # A kernel may be too noisy for this step, or have stairs that it takes for a ramp.
+        for other, other_doubt in (self._slope(position, step * scale) for scale in (8, 1 / 8)):
+            if abs(other - claimed) + other_doubt < abs(other - slope):
+                return True
         element = position * self._x.size // self._values.size
         where = element_name(self._name, self._x.shape, element)
         if self._x.dtype.kind == "c":
             where += (".real", ".imag")[position % 2]
-        ratio = f" (a ratio of {claimed / slope:.4g})" if slope else ""
+        ratio = f" (a ratio of {claimed / slope:.4g})" if slope and claimed else ""
         raise Flaw(
             "gradient",
             f"the gradient of {where} is {claimed:.6g}, but finite differences give "

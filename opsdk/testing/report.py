@@ -40,6 +40,8 @@ class Skip:
     why: str
     device: str = ""
     dtype: str = ""
+    unsupported: bool = False
+    """Whether the cause is that the op lacks this dtype there."""
 
 
 @dataclass

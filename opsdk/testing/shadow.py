@@ -16,7 +16,7 @@ from opsdk.runtime.call_site import call_site
 from opsdk.runtime.device import Device
 from opsdk.runtime.watch import is_quiet, quietly
 from opsdk.testing.cases import Case
-from opsdk.testing.tolerance import Difference, difference
+from opsdk.testing.tolerance import Difference
 from opsdk.testing.trial import Trial
 
 
@@ -57,11 +57,10 @@ class Shadow:
     def _disagreement(self, trial: Trial, outputs: Sequence[Any]) -> Difference | None:
         with quietly(), np.errstate(all="ignore"):
             try:
-                expected = trial.by_name(trial.run(trial.case.inputs))
+                expected = trial.run(trial.case.inputs)
             except (OpError, ValueError) as error:
                 return Difference(f"it ran, but {self._device} raised {error!r}", "")
-            source = f"{self._device} gives"
-            return difference(trial.by_name(outputs), expected, trial.tolerance, source)
+            return trial.difference(outputs, expected, f"{self._device} gives")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from opsdk import tables
 from opsdk.core.kernel import supported_dtypes
 from opsdk.core.op import Op
-from opsdk.dtypes import ALL, DTypeSet
+from opsdk.dtypes import DTypeSet
 from opsdk.errors import NotFoundError
 from opsdk.plugin.discovery import catalog
 from opsdk.runtime import lookup
@@ -176,27 +176,19 @@ def _check_published(device: Device, name: str, op: Op, timeout: float) -> Itera
     except CheckError as error:
         report = error.report
     anywhere = DTypeSet(each for kernel in op.kernels for each in kernel.dtypes.names)
-    for dtype in (ALL & anywhere).names:
+    for dtype in anywhere.names:
         findings = [finding for finding in report.findings if finding.dtype == dtype]
-        why = next((skip.why for skip in report.skipped if skip.dtype == dtype), "")
+        skips = [skip for skip in report.skipped if skip.dtype == dtype]
+        refusal = next((skip.why for skip in skips if not skip.unsupported), None)
         if findings:
             detail = "\n".join(map(str, findings))
             yield Result(name, "fail", dtype, detail.replace("check_op(", "check_op(opsdk.ops."))
         elif report.passed.get((str(device), dtype)):
             yield Result(name, "pass", dtype)
-        elif dtype in own.names and not _is_absence(why):
-            yield Result(name, "fail", dtype, f"it has a {dtype} kernel, but nothing ran: {why}")
+        elif refusal:
+            yield Result(
+                name, "fail", dtype, f"it has a {dtype} kernel, but nothing ran: {refusal}"
+            )
         else:
-            yield Result(name, "unsupported", dtype, why or f"there is no kernel for {device.kind}")
-
-
-def _is_absence(why: str) -> bool:
-    """Whether a kernel's reason for running nothing is that it lacks the dtype."""
-    signs = (
-        "UnimplementedError",
-        "NotImplementedError",
-        "MissingKernelError",
-        "lists no dtypes",
-        "the examples raised",
-    )
-    return not why or any(sign in why for sign in signs)
+            why = skips[0].why if skips else f"there is no kernel for {device.kind}"
+            yield Result(name, "unsupported", dtype, why)

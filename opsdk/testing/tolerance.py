@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,24 +86,29 @@ class Tolerance:
         close = np.isfinite(b) & (np.abs(a - b) <= atol + rtol * np.abs(b) + slack)
         return np.asarray(~(close | (a == b) | (np.isnan(a) & np.isnan(b))))
 
-    def sensitivity(self, function: Callable[[list[Any]], Array | None], dtype: DType) -> Any:
-        """How far a result moves when its inputs move by a rounding error."""
-        rng, (eps, _) = np.random.default_rng(0), self._precision(dtype)
+    def sensitivity(self, function: Callable[[list[Any]], Array | None], output: Array) -> Array:
+        """How far an output moves when the inputs move by a rounding error.
 
-        def moved(by: float) -> Array | None:
-            def nudge(array: Array) -> Array:
-                if not is_inexact(array):
-                    return array.copy()
-                return np.asarray(widened(array) * (1 + by * rng.choice([-1, 1], array.shape)))
+        This is what a long sum that happens to come to almost nothing may be off by.
+        """
+        rng, (eps, _) = np.random.default_rng(0), self._precision(output.dtype)
 
-            return function([map_slot(nudge, slot) for slot in self._inputs])
+        def nudged(by: float, array: Array) -> Array:
+            if not is_inexact(array):
+                return array.copy()
+            return np.asarray(
+                widened(array) * (1 + by * rng.choice([-1, 1], array.shape)), array.dtype
+            )
 
-        base, spread = moved(0.0), np.zeros(())
-        for other in (moved(2 * eps) for _ in range(4)):
-            if base is not None and other is not None and other.shape == base.shape:
-                shift = np.abs(widened(other) - widened(base))
-                spread = np.maximum(spread, np.where(np.isfinite(shift), shift, 0))
-        return 2 * spread
+        def moved(by: float) -> Array:
+            result = function([map_slot(partial(nudged, by), slot) for slot in self._inputs])
+            if result is None or result.shape != output.shape:
+                return np.full(output.shape, np.nan)
+            return widened(result)
+
+        base = moved(0.0)
+        shifts = np.abs([moved(2 * eps) - base for _ in range(4)])
+        return np.asarray(2 * np.where(np.isfinite(shifts), shifts, 0).max(axis=0))
 
 
 class Difference(NamedTuple):
@@ -123,19 +129,3 @@ class Difference(NamedTuple):
             f"({np.count_nonzero(wrong)} of {wrong.size} elements differ)"
         )
         return cls(text, slot, element)
-
-
-def difference(
-    actual: dict[str, Array], expected: dict[str, Array], tolerance: Tolerance, source: str
-) -> Difference | None:
-    """Compare the outputs of two runs of one op. `source` is such as "cpu gives"."""
-    if actual.keys() != expected.keys():
-        slot = min(actual.keys() ^ expected.keys())
-        return Difference(f"the outputs are {list(actual)}, but {source} {list(expected)}", slot)
-    for slot, array in actual.items():
-        other = expected[slot]
-        if array.shape != other.shape:
-            return Difference(f"'{slot}' has shape {array.shape}, but {source} {other.shape}", slot)
-        if (wrong := tolerance.exceeded(array, other)).any():
-            return Difference.first(slot, wrong, array, other, source)
-    return None

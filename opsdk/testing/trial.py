@@ -3,11 +3,12 @@
 import dis
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from opsdk.core.kernel import Registration, select
 from opsdk.core.op import Op
+from opsdk.core.plan import MissingKernelError
 from opsdk.core.sanitizer import sanitize
 from opsdk.core.snapshot import host_copies, named
 from opsdk.dtypes import FLOATING, DType
@@ -18,7 +19,7 @@ from opsdk.runtime.tensor import upload
 from opsdk.runtime.watch import quietly
 from opsdk.testing.cases import Case
 from opsdk.testing.reference import Reference
-from opsdk.testing.tolerance import Array, Tolerance
+from opsdk.testing.tolerance import Array, Difference, Tolerance, is_inexact
 
 
 class Flaw(Exception):
@@ -35,6 +36,10 @@ class Flaw(Exception):
 
 class Unchecked(Exception):
     """A check could not be made. The message says why."""
+
+    def __init__(self, why: str, *, unsupported: bool = False) -> None:
+        super().__init__(why.partition("\n")[0])
+        self.unsupported = unsupported
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,18 +113,50 @@ class Trial:
         with quietly(False), sanitize():
             return self.run(inputs, place)
 
+    def difference(
+        self, actual: Sequence[Any], expected: Sequence[Any], source: str
+    ) -> Difference | None:
+        """Compare the outputs of two runs of this case. `source` is such as "cpu gives"."""
+        ours, theirs = self.by_name(actual), self.by_name(expected)
+        if ours.keys() != theirs.keys():
+            slot = min(ours.keys() ^ theirs.keys())
+            return Difference(f"the outputs are {list(ours)}, but {source} {list(theirs)}", slot)
+        for slot, array in ours.items():
+            other = theirs[slot]
+            if array.shape != other.shape:
+                return Difference(
+                    f"'{slot}' has shape {array.shape}, but {source} {other.shape}", slot
+                )
+            wrong = self.tolerance.exceeded(array, other)
+            if wrong.any() and is_inexact(array):
+                slack = self.tolerance.sensitivity(partial(self._output_for, slot), array)
+                wrong = self.tolerance.exceeded(array, other, slack)
+            if wrong.any():
+                return Difference.first(slot, wrong, array, other, source)
+        return None
+
+    def _output_for(self, slot: str, inputs: Sequence[Any]) -> Array | None:
+        try:
+            return self.by_name(self.run(inputs, sanitized=True))[slot]
+        except Exception:  # It need not take values that have been nudged.
+            return None
+
     def verdict(self, error: Exception) -> Flaw | Unchecked:
         """What to make of an error from the op."""
         text = str(error).removeprefix(f"{self.op.name}: ").split("\nThe work was queued")[0]
         if isinstance(error, SanitizerError):
             return Flaw(_FINDING_KINDS.get(error.kind, error.kind), text, error.slot, error.element)
         described = f"{type(error).__name__}: {text}"
+        if isinstance(error, MissingKernelError):
+            return Unchecked(f"{self.op.name} has no kernel there", unsupported=True)
         is_ours = isinstance(error, InferenceError | CompileError)
         if not is_ours and self._is_refusal(error):
-            return Unchecked(f"refused with {described}".splitlines()[0])
+            unsupported = isinstance(error, NotImplementedError)
+            return Unchecked(f"refused with {described}", unsupported=unsupported)
         if self.is_speculative:
             failure = "does not compile" if isinstance(error, CompileError) else "fails"
-            return Unchecked(f"the kernel lists no dtypes, and {failure} with this one")
+            why = f"the kernel lists no dtypes, and {failure} with this one"
+            return Unchecked(why, unsupported=True)
         if isinstance(error, InferenceError):
             return Flaw("inference", text)
         return Flaw("crash", f"the kernel raised {described}")

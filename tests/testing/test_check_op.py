@@ -1,0 +1,146 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import opsdk
+from gallery.kernels import EACH, KERNELS, LEAKY, findings, in_c, in_python, leaky, single
+from opsdk.testing import CheckError, check_op
+from support import declare, make_op, run_python
+
+pytestmark = pytest.mark.once
+
+X = np.array([-1, 2, -3], np.float32)
+
+
+def test_a_finding_names_the_smallest_shape_and_the_element():
+    op = in_c(f"{EACH} out[i] = i == 300 ? 0 : {LEAKY};")
+    (finding,) = findings(op, devices="npu")
+    assert (finding.kind, finding.op, finding.device) == ("mismatch", "leaky_relu", "npu:0")
+    assert (finding.dtype, finding.shape) == ("float32", (301,))
+    assert (finding.slot, finding.element) == ("out", 300)
+    assert "out[300] is 0.0, but the reference gives" in finding.message
+
+
+@pytest.mark.parametrize(
+    "name", ["vector_tail", "gradient_one_percent_off", "attr_ignored", "abort"]
+)
+def test_the_line_in_a_finding_reproduces_it(name):
+    op = KERNELS[name].broken()
+    finding = findings(op, devices="cpu", dtypes="float32")[0]
+    with pytest.raises(CheckError) as caught:
+        eval(finding.repro, {"opsdk": opsdk, "leaky_relu": op})
+    assert caught.value.findings == [finding]
+
+
+def test_a_bug_in_one_dtype_is_laid_at_that_dtype():
+    assert {each.dtype for each in findings(KERNELS["float16_only"].broken())} == {"float16"}
+
+
+def test_a_fault_of_the_grad_op_is_laid_at_the_grad_op():
+    assert findings(KERNELS["gradient_overrun"].broken(), devices="cpu")[0].op == "leaky_relu_grad"
+    assert {each.op for each in findings(KERNELS["second_order"].broken())} == {"cube_grad_grad"}
+
+
+def test_the_error_is_an_assertion_that_survives_pickling_and_json():
+    with pytest.raises(AssertionError, match="unwritten_output in leaky_relu on cpu") as caught:
+        check_op(KERNELS["last_element_in_python"].broken(), (X,))
+    assert pickle.loads(pickle.dumps(caught.value)).findings == caught.value.findings
+    assert json.loads(json.dumps(caught.value.report.to_json()))["findings"][0]["element"] == 2
+
+
+def test_given_arguments_are_left_alone_and_may_be_on_a_device():
+    x = X.copy()
+    assert findings(KERNELS["input_written_in_python"].broken(), args=(x,))
+    assert x.tolist() == X.tolist()
+    report = check_op(in_python(leaky), (opsdk.to_tensor(X, "npu"),), {"alpha": 0.5})
+    assert report.passed == {("cpu", "float32"): 1}
+
+
+def test_kwargs_alone_fix_the_attrs_of_generated_cases():
+    op = KERNELS["attr_ignored"].broken()
+    assert not findings(op, kwargs={"alpha": 0.01}, devices="cpu")
+    assert findings(op, kwargs={"alpha": 0.02}, devices="cpu", cases="18")
+
+
+def test_the_report_says_what_was_not_checked():
+    report = check_op(make_op(single(lambda x: x + 1)), skip=["alias"])
+    assert {skip.what for skip in report.skipped} == {
+        "alias",
+        "values",
+        "gradients",
+        "npu:0",
+        "xpu:0",
+    }
+    assert "values: there is no reference" in str(report)
+
+
+def test_an_op_on_which_nothing_can_be_run_fails():
+    def refuses(x):
+        raise ValueError("x must be a 7 by 7 matrix")
+
+    with pytest.raises(CheckError, match=r"nothing could be run: .*7 by 7"):
+        check_op(make_op(single(refuses)))
+    with pytest.raises(CheckError, match="nothing could be run: the op has no kernel"):
+        check_op(in_python(leaky), devices="npu")
+
+
+def test_a_kernel_that_trips_is_not_taken_to_refuse():
+    op = in_python(lambda x, alpha: leaky(x, alpha) + 0 * x[0])
+    assert "IndexError" in findings(op, cases="scalar")[0].message
+
+
+def test_a_listed_dtype_that_does_not_compile_is_a_finding():
+    assert "did not build" in findings(in_c("no such statement;"), devices="cpu")[0].message
+
+
+def test_a_kernel_that_hangs_is_a_finding():
+    op = in_c("for (volatile int forever = 1; forever;) continue;")
+    op(X[:0])  # Compiles it, but does not run it.
+    (finding,) = findings(op, args=(X,), timeout=1)
+    assert (finding.kind, finding.message) == ("crash", "the kernel had not finished after 1 s")
+
+
+def test_the_caller_outlives_a_python_kernel_that_crashes():
+    done = run_python("""
+        import ctypes, opsdk
+        kernel = opsdk.dispatch_types("float32")(lambda x: ctypes.string_at(8))
+        op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"]).SetKernelFn(kernel).Build()
+        try:
+            opsdk.testing.check_op(op)
+        except AssertionError as error:
+            print(error.findings[0].message)
+    """)
+    assert done.stdout == "the kernel ended the process by SIGSEGV\n"
+
+
+def test_examples_take_the_place_of_generated_cases():
+    def examples(rng, dtype):
+        yield (rng.random((4, 4)).astype(dtype),), {}
+        yield (), {"x": np.eye(2, dtype=dtype)}
+
+    builder = declare(single(np.linalg.inv)).SetExamplesFn(examples)
+    assert check_op(builder.Build(), reference=np.linalg.pinv).passed == {("cpu", "float32"): 2}
+    (finding,) = findings(builder.Build(), reference=np.transpose)
+    assert 'cases=["example 1"]' in finding.repro
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"args": X}, "args must be a tuple"),
+        ({"args": (X, 1.0, 2.0)}, "at most 2 arguments"),
+        ({"kwargs": {"beta": 1}}, "no attr 'beta'"),
+        ({"devices": ["tpu"]}, "no device 'tpu'"),
+        ({"dtypes": ["float8"]}, "not a dtype"),
+        ({"cases": ["3 by 5"]}, "no case '3 by 5'"),
+        ({"skip": ["crash"]}, "skip takes"),
+        ({"timeout": 0}, "timeout must be positive"),
+        ({"reference": lambda: 0}, "the reference takes"),
+        ({"reference": X}, "reference must be a function"),
+    ],
+)
+def test_bad_options_are_refused(options, cause):
+    with pytest.raises(opsdk.errors.OpError, match=cause):
+        check_op(in_python(leaky), **options)

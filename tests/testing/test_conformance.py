@@ -1,0 +1,134 @@
+import os
+
+import numpy as np
+import pytest
+
+import opsdk
+from gallery.backends import BACKENDS, MEMORY
+from opsdk.core.kernel import ProgramKernel
+from opsdk.simulator import SimulatedDevice
+from opsdk.testing import CheckError, ConformanceError, check_op, conformance
+from support import declare, run_python
+
+pytestmark = pytest.mark.once
+
+
+class Opaque(opsdk.BackendDevice):
+    """Like OpenCL: no addresses, few dtypes, a format of its own, and no life after fork."""
+
+    dtypes = ("float32", "int32")
+    formats = ("toy",)
+
+    def alloc(self, nbytes):
+        return np.zeros(nbytes, np.uint8)
+
+    def free(self, handle):
+        pass
+
+    def stream(self):
+        return type(opsdk.device("cpu")._backend.stream())()
+
+
+class Toy(ProgramKernel):
+    """Doubles x, going `extra` elements too far."""
+
+    formats = ("toy",)
+
+    def __init__(self, extra):
+        super().__init__(dtypes=opsdk.dtypes.FLOATING)
+        object.__setattr__(self, "_extra", extra)
+
+    def check(self, schema):
+        pass
+
+    def program(self, format, schema, dtype, inputs, outputs):
+        def run(call):
+            x, out = (each.span for each in (*call.inputs, *call.outputs))
+            nbytes = x.nbytes + 4 * self._extra
+            doubled = 2 * x.handle[x.offset :][:nbytes].view(np.float32)
+            out.handle[out.offset :][:nbytes] = doubled.view(np.uint8)
+
+        return opsdk.Program("toy", run)
+
+
+def test_what_a_device_lacks_is_unsupported_and_no_failure():
+    report = conformance(opsdk.Device("toy", 0, Opaque()), ["runtime", "ops.tile"])
+    unsupported = {each.name for each in report.results if each.status == "unsupported"}
+    assert unsupported == {
+        "runtime.reuse",
+        "runtime.launch_order",
+        "runtime.launch_errors",
+        "ops.tile",
+    }
+    assert report.counts() == {"pass": 12, "fail": 0, "unsupported": 4}
+
+
+@pytest.mark.parametrize(("extra", "kind"), [(1, "out_of_bounds"), (-1, "unwritten_output")])
+def test_memory_faults_are_found_on_a_device_with_no_addresses(extra, kind):
+    device = opsdk.Device("toy", 0, Opaque())
+    options = {"reference": lambda x: 2 * x, "devices": [device], "cases": ["18"]}
+    assert check_op(declare(Toy(0)).Build(), **options).passed == {("toy:0", "float32"): 1}
+    with pytest.raises(CheckError) as caught:
+        check_op(declare(Toy(extra)).Build(), **options)
+    (finding,) = caught.value.findings
+    assert (finding.kind, finding.element) == (kind, 18 if extra > 0 else 17)
+
+
+def test_a_failure_says_what_was_promised():
+    device = opsdk.Device("mine", 0, BACKENDS["wait_does_nothing"][0](MEMORY))
+    with pytest.raises(ConformanceError, match="The promise: Work after a `wait` follows"):
+        conformance(device, "runtime.stream_wait")
+
+
+def test_a_backend_that_crashes_fails_only_that_check():
+    class Crashing(SimulatedDevice):
+        def alloc(self, nbytes):
+            if nbytes > self.memory:
+                os.abort()
+            return super().alloc(nbytes)
+
+    with pytest.raises(ConformanceError, match="by SIGABRT") as caught:
+        conformance(opsdk.Device("mine", 0, Crashing(MEMORY)), "runtime")
+    assert [result.name for result in caught.value.report.failures] == ["runtime.exhaustion"]
+
+
+def test_an_unknown_check_is_refused():
+    with pytest.raises(opsdk.errors.NotFoundError, match=r"no check 'ops\.nope'"):
+        conformance("npu", ["ops.nope"])
+
+
+VENDOR_TESTS = """
+import pytest
+
+def test_conformance(conformance_check):
+    conformance_check()
+
+@pytest.mark.dtypes("int8", "float32")
+def test_pairs(device, dtype):
+    assert device.kind == "xpu" and dtype.name in ("int8", "float32")
+
+@pytest.mark.parametrize("device", ["mine"])
+def test_own_values(device):
+    assert device == "mine"
+
+class TestOwnFixture:
+    @pytest.fixture
+    def dtype(self):
+        return "mine"
+
+    def test_it(self, dtype):
+        assert dtype == "mine"
+"""
+
+
+def test_a_vendor_runs_the_suite_from_pytest(tmp_path):
+    (tmp_path / "test_vendor.py").write_text(VENDOR_TESTS)
+    options = "-p", "opsdk.testing.pytest_plugin", "--opsdk-device", "xpu:1", "-v"
+    done = run_python(
+        *("-m", "pytest", *options, "-k", "not conformance or event_done or ops.tile_grad_grad"),
+        cwd=tmp_path,
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD=1,
+    )
+    assert "test_conformance[xpu:1-runtime.event_done] PASSED" in done.stdout
+    assert "test_pairs[xpu:1-int8] PASSED" in done.stdout
+    assert "6 passed" in done.stdout
