@@ -29,7 +29,7 @@ class Plan:
     """For each slot a `Spec`, a list of them, or None."""
     layout: Layout
     has_unsized: bool
-    """Whether the size of some output depends on the data."""
+    """Whether only the kernel can tell the size of some output, so that the call waits for it."""
     is_empty: bool
     """Whether every output is empty, so that the kernel is skipped."""
     loaded: Any = None
@@ -81,9 +81,8 @@ def make_plan(
         pairs = zip(outputs, schema.inplace, strict=True)
         outputs = [map_slot(_unsized, slot) if source is None else slot for slot, source in pairs]
     facts = (schema, device, dtype, tuple(outputs), chosen.layout)
-    has_unsized = any(-1 in spec.shape for spec in flatten(outputs))
-    skippable = not (has_unsized or kernel.allocates_outputs)
-    is_empty = skippable and all(0 in spec.shape for spec in specs)
+    has_unsized = kernel.allocates_outputs or any(-1 in spec.shape for spec in specs)
+    is_empty = not has_unsized and all(0 in spec.shape for spec in specs)
 
     if isinstance(kernel, PythonKernel):
         function = kernel.bind(schema, dtype)

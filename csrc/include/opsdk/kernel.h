@@ -130,7 +130,7 @@ typedef struct opsdk_call {
    * call's threads may ask. An output that was inferred with -1 arrives with NULL data, and is
    * allocated by passing it here. Memory that no output names lasts until the kernel returns.
    * The kernel may also change the count of such an output's slot, and to raise it, point the slot
-   * at descriptors in memory from here. */
+   * at descriptors of its own that last until this thread's next call. */
   int32_t (*allocate)(struct opsdk_call *call, opsdk_tensor *tensor, opsdk_dtype dtype,
                       int32_t ndim, const int64_t *shape);
 

@@ -19,4 +19,4 @@ def habits():
 
 @pytest.fixture(scope="session")
 def portable():
-    return opsdk.load("portable", [SOURCES / "gradients.cc", SOURCES / "maths.cc"], ["-O0"])
+    return opsdk.load("portable", [SOURCES / "portable.cc"], ["-O0"])

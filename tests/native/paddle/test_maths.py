@@ -131,8 +131,7 @@ def test_real_paddle_gives_the_same_outputs_and_gradients(portable, sources, tmp
     ]
     cases = [case[:2] for case in CASES]
     (tmp_path / "given").write_bytes(pickle.dumps((cases, arrays)))
-    includes = (f'#include "{sources / name}"\n' for name in ("gradients.cc", "maths.cc"))
-    (tmp_path / "unity.cc").write_text("".join(includes))
+    (tmp_path / "unity.cc").write_text(f'#include "{sources / "portable.cc"}"\n')
     run_python(IN_PADDLE, cwd=tmp_path)
 
     ops, top = portable, grad[:2]

@@ -100,15 +100,14 @@ class KernelCall : public Arguments {
     auto has_data = [](const Tensor &t) { return t.initialized() || (t.defined() && !t.numel()); };
     if (!is_list && tensors.size() == 1 && !has_data(tensors[0])) tensors.clear();
     int64_t count = tensors.size();
-    if (count > slot.count) slot.tensors = new_descriptors(count);
-    slot.count = count;
+    opsdk_tensor *results = count > slot.count ? spare_descriptors(count) : slot.tensors;
     for (int64_t k = 0; k < count; ++k) {
       require(has_data(tensors[k]), "the kernel returned a list with an uninitialized tensor");
       Tensor tensor = tensors[k].numel() ? tensors[k] : experimental::empty_like(tensors[k]);
       // An input, a view, or a tensor that was returned twice is copied.
-      if (!hand_over(tensor, slot.tensors + k))
-        hand_over(experimental::assign(tensor), slot.tensors + k);
+      if (!hand_over(tensor, results + k)) hand_over(experimental::assign(tensor), results + k);
     }
+    slot = {results, count};
   }
 
   bool hand_over(const Tensor &tensor, opsdk_tensor *output) const {
@@ -117,12 +116,11 @@ class KernelCall : public Arguments {
            view.storage->hand_over(call_, view.dtype, view.shape, output);
   }
 
-  opsdk_tensor *new_descriptors(int64_t count) const {
-    opsdk_tensor block;
-    int64_t words = count * sizeof(opsdk_tensor) / sizeof(int64_t);
-    if (int32_t status = call->allocate(call_, &block, facts(DataType::INT64).abi, 1, &words))
-      fail(status, call->error);
-    return static_cast<opsdk_tensor *>(block.data);
+  // They last until this thread's next call, by which time the host has read them.
+  static opsdk_tensor *spare_descriptors(int64_t count) {
+    static thread_local std::unique_ptr<opsdk_tensor[]> descriptors;
+    descriptors.reset(new opsdk_tensor[count]);
+    return descriptors.get();
   }
 
   void write_back(int64_t output) const {

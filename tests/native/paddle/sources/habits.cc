@@ -138,13 +138,6 @@ Tensors Scribble(const Tensor &x) {
 }
 UNARY(scribble, Scribble);
 
-Tensors Overrun(const Tensor &x) {
-  Tensor out = paddle::zeros(x.shape());
-  out.data<float>()[x.numel()] = x.data<float>()[0];
-  return {out};
-}
-UNARY(overrun, Overrun);
-
 Tensors Positive(const Tensor &x) {
   std::vector<float> kept;
   std::copy_if(x.data<float>(), x.data<float>() + x.numel(), std::back_inserter(kept),
