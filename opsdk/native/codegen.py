@@ -47,14 +47,17 @@ static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_da
 {declarations}
   OPSDK_INDEPENDENT
   for (int64_t opsdk_i = 0; opsdk_i < opsdk_vectors * OPSDK_LANES; ++opsdk_i) {{
+{element}
+  }}
+}}
+"""
+
+_ELEMENT = """\
 {loads}
     do {{
 {body}
     }} while (0);
-{stores}
-  }}
-}}
-"""
+{stores}"""
 
 # The other names of a slot's tensor: the suffix, the type and the value.
 _FACTS = (
@@ -86,6 +89,10 @@ class Types(NamedTuple):
 
         return cls(dtype, dtypes(inputs), dtypes(outputs))
 
+    @property
+    def tensors(self) -> tuple[DType, ...]:
+        return tuple(dtype for slot in (*self.inputs, *self.outputs) for dtype in slot)
+
 
 def check_names(schema: Schema) -> None:
     for name in _names(schema):
@@ -101,7 +108,7 @@ def _storage_type(dtype: DType) -> str:
     return traits(dtype).c_type
 
 
-def _compute_type(dtype: DType) -> str:
+def compute_type(dtype: DType) -> str:
     return (
         "float" if traits(dtype).kind == "float" and dtype.itemsize == 2 else traits(dtype).c_type
     )
@@ -117,7 +124,12 @@ def _slot_dtype(slot: Slot, dtypes: Sequence[DType], default: DType) -> DType:
     return dtypes[0] if dtypes else default
 
 
-def _attr(attr: Attr, index: int, real: str, names: Sequence[str]) -> Iterator[str]:
+def has_size(attr: Attr, schema: Schema) -> bool:
+    """Whether NAME_size comes with it. A name that the author has declared is not derived too."""
+    return (attr.is_list or attr.scalar is str) and f"{attr.name}_size" not in _names(schema)
+
+
+def _attr(attr: Attr, index: int, real: str, schema: Schema) -> Iterator[str]:
     record = f"opsdk_record->attrs[{index}]"
     c_type, member, list_member = _ATTRS[attr.scalar]
     if attr.is_list:
@@ -125,13 +137,13 @@ def _attr(attr: Attr, index: int, real: str, names: Sequence[str]) -> Iterator[s
         yield f"{element} const *const {attr.name} = {record}.value.{list_member};"
     else:
         yield f"{real if attr.scalar is float else c_type} {attr.name} = {record}.value.{member};"
-    if (attr.is_list or attr.scalar is str) and f"{attr.name}_size" not in names:
+    if has_size(attr, schema):
         yield f"const int64_t {attr.name}_size = {record}.size;"
 
 
 def _attrs(schema: Schema, real: str) -> Iterator[str]:
     for index, attr in enumerate(schema.attrs):
-        yield from _attr(attr, index, real, _names(schema))
+        yield from _attr(attr, index, real, schema)
 
 
 def _pointers(slot: Slot, record: str, c_type: str, names: Sequence[str]) -> Iterator[str]:
@@ -175,34 +187,33 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
     return _BODY.format(
         includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
         data_t=_storage_type(types.dtype),
-        acc_t=_compute_type(types.dtype),
+        acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
         declarations=_indented(lines, 2),
         body=body.code(),
     )
 
 
-def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
-    acc_t = _compute_type(types.dtype)
-    declarations = list(_attrs(schema, "float" if acc_t.startswith("float") else "double"))
-    tensors = [dtype for slot in (*types.inputs, *types.outputs) for dtype in slot]
-    declarations += [
-        f"{_storage_type(dtype)} *const opsdk_{k} = opsdk_data[{k}];"
-        for k, dtype in enumerate(tensors)
-    ]
-    pointers = (f"opsdk_{k}" for k in range(len(tensors)))
-    loads, stores = [], []
+def real_type(dtype: DType) -> str:
+    """The type to which an elementwise kernel casts its float attrs."""
+    return "float" if compute_type(dtype).startswith("float") else "double"
+
+
+def one_element(schema: Schema, types: Types, body: Snippet) -> tuple[list[str], str]:
+    """Constants, and the statements that use them to compute element `opsdk_i` of each output."""
+    pointers = (f"opsdk_{k}" for k in range(len(types.tensors)))
+    constants, loads, stores = [], [], []
 
     def scalars(slot: Slot, count: int) -> list[str]:
         return [f"{slot.name}[{k}]" for k in range(count)] if slot.vec else [slot.name] * count
 
     def declare(slot: Slot, dtypes: Sequence[DType], values: Sequence[str]) -> None:
-        c_type, x = _compute_type(_slot_dtype(slot, dtypes, types.dtype)), slot.name
+        c_type, x = compute_type(_slot_dtype(slot, dtypes, types.dtype)), slot.name
         initial = ", ".join(values) or "0"
         loads.append(f"{c_type} {x}{f'[{max(len(dtypes), 1)}]' * slot.vec} = {{{initial}}};")
         for name, needed in (f"{x}_size", slot.vec), (f"has_{x}", slot.optional):
             if needed and name not in _names(schema):
-                declarations.append(f"enum {{ {name} = {len(dtypes)} }};")
+                constants.append(f"enum {{ {name} = {len(dtypes)} }};")
 
     for slot, dtypes in zip(schema.inputs, types.inputs, strict=True):
         declare(slot, dtypes, [f"OPSDK_LOAD({next(pointers)}, opsdk_i)" for _ in dtypes])
@@ -217,14 +228,23 @@ def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Sn
         for value in scalars(holder, len(dtypes)):
             stores.append(f"OPSDK_STORE({next(pointers)}, opsdk_i, {value});")
 
+    return constants, _ELEMENT.format(
+        loads=_indented(loads, 4), body=body.code(), stores=_indented(stores, 4)
+    )
+
+
+def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
+    constants, element = one_element(schema, types, body)
+    pointers = [
+        f"{_storage_type(dtype)} *const opsdk_{k} = opsdk_data[{k}];"
+        for k, dtype in enumerate(types.tensors)
+    ]
     return _ELEMENTWISE.format(
-        sizes=", ".join(str(dtype.itemsize) for dtype in tensors),
+        sizes=", ".join(str(dtype.itemsize) for dtype in types.tensors),
         input_count=sum(map(len, types.inputs)),
-        lanes=64 // min(dtype.itemsize for dtype in tensors),
-        acc_t=acc_t,
+        lanes=64 // min(dtype.itemsize for dtype in types.tensors),
+        acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
-        declarations=_indented(declarations, 2),
-        loads=_indented(loads, 4),
-        body=body.code(),
-        stores=_indented(stores, 4),
+        declarations=_indented([*_attrs(schema, real_type(types.dtype)), *pointers, *constants], 2),
+        element=element,
     )

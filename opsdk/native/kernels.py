@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from opsdk.core.kernel import Kernel, ProgramKernel
 from opsdk.core.schema import Schema, is_identifier
@@ -17,6 +17,7 @@ from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native import cache, codegen, loader, prebuilt
 from opsdk.native.codegen import Types
+from opsdk.native.element import element_of
 from opsdk.native.recipe import Recipe, Source
 from opsdk.native.snippet import Snippet, relocate
 from opsdk.runtime.backend import Program
@@ -31,7 +32,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 class CKernel(ProgramKernel):
     """A kernel that is compiled on first use, unless it came prebuilt."""
 
-    formats = ("c",)
+    formats: ClassVar[tuple[str, ...]] = ("c",)
 
     @property
     @abstractmethod
@@ -123,6 +124,7 @@ class BodyKernel(GeneratedKernel):
 
 
 class ElementwiseKernel(GeneratedKernel):
+    formats = ("c", "element")
     is_elementwise = True
 
     def check(self, schema: Schema) -> None:
@@ -157,7 +159,14 @@ class ElementwiseKernel(GeneratedKernel):
                 "an elementwise kernel's outputs need one shape, to which its inputs broadcast; "
                 f"the inputs have {given} and the outputs {shapes}"
             )
+        if format == "element":
+            return _portable(self, schema, Types.of(dtype, inputs, outputs))
         return super().program(format, schema, dtype, inputs, outputs)
+
+
+@lru_cache(maxsize=512)
+def _portable(kernel: ElementwiseKernel, schema: Schema, types: Types) -> Program:
+    return Program("element", element_of(schema, types, kernel.body, kernel.preamble))
 
 
 @dataclass(frozen=True, eq=False)

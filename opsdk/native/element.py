@@ -1,0 +1,79 @@
+"""The program format "element": an `elementwise` kernel for a device that does not run C."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from opsdk.core.schema import Schema
+from opsdk.dtypes import DType
+from opsdk.native import codegen
+from opsdk.native.codegen import Types
+from opsdk.native.snippet import Snippet
+
+_DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", str: "uint8"}
+
+
+class Parameter(NamedTuple):
+    """A variable that comes from an attr: a scalar, a pointer to an array, or an array's size."""
+
+    name: str
+    dtype: DType
+    kind: Literal["scalar", "array", "size"]
+    attr: int
+    """Its attr's position in `Call.attrs`."""
+
+    def value(self, attrs: Sequence[Any]) -> Any:
+        """A NumPy scalar or array. Text is UTF-8, and ends with a NUL that its size leaves out."""
+        value = attrs[self.attr]
+        if isinstance(value, str):
+            value = list(value.encode()) + [0] * (self.kind == "array")
+        with np.errstate(over="ignore"):
+            return np.array(len(value) if self.kind == "size" else value, self.dtype)[()]
+
+
+@dataclass(frozen=True)
+class Element:
+    """C for one element, which a backend wraps in a kernel of its own language.
+
+    The backend supplies the types of `<stdint.h>`, the functions of `<tgmath.h>`, `OPSDK_LOAD`,
+    `OPSDK_STORE` and `OPSDK_CHECK`. It broadcasts the inputs to the outputs' one shape.
+    """
+
+    origin: str
+    """Where the author wrote it, for messages."""
+    tensors: tuple[DType, ...]
+    """The dtype of each tensor of a call: the inputs, then the outputs, with lists flattened."""
+    parameters: tuple[Parameter, ...]
+    """The variables that `statements` expects. An attr that is a list of str has none."""
+    preamble: str
+    """For file scope. It defines `data_t` and `acc_t`."""
+    statements: str
+    """They read or write tensor k as `opsdk_k[opsdk_i]`, by `OPSDK_LOAD` and `OPSDK_STORE`."""
+    has_checks: bool
+    """Whether it uses `OPSDK_CHECK`, and so can fail."""
+
+
+def _parameters(schema: Schema, dtype: DType) -> Iterator[Parameter]:
+    real = np.dtype(np.float32 if codegen.real_type(dtype) == "float" else np.float64)
+    for index, attr in enumerate(schema.attrs):
+        own = np.dtype(_DTYPES[attr.scalar])
+        if not attr.is_list and attr.scalar is not str:
+            yield Parameter(attr.name, real if attr.scalar is float else own, "scalar", index)
+        elif not (attr.is_list and attr.scalar is str):
+            yield Parameter(attr.name, own, "array", index)
+            if codegen.has_size(attr, schema):
+                yield Parameter(f"{attr.name}_size", np.dtype(np.int64), "size", index)
+
+
+def element_of(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> Element:
+    constants, statements = codegen.one_element(schema, types, body)
+    return Element(
+        origin=str(body.site),
+        tensors=types.tensors,
+        parameters=tuple(_parameters(schema, types.dtype)),
+        preamble=f"typedef {codegen.compute_type(types.dtype)} data_t, acc_t;\n{preamble.code()}",
+        statements="\n".join([*constants, statements]),
+        has_checks=body.mentions("OPSDK_CHECK") or preamble.mentions("OPSDK_CHECK"),
+    )

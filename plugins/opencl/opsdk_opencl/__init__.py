@@ -1,0 +1,23 @@
+"""OpenCL devices, with the standard ops, `elementwise` kernels and authors' own OpenCL C."""
+
+import opsdk
+from opsdk_opencl.kernels import KERNELS
+from opsdk_opencl.programs import launch
+
+__all__ = ["launch"]
+
+
+class OpenClBackend(opsdk.Backend):
+    name = "opencl"
+
+    def devices(self) -> list[opsdk.BackendDevice]:
+        from opsdk_opencl.device import open_devices  # pyopencl is slow to import.
+
+        return open_devices()
+
+
+@opsdk.hookimpl
+def opsdk_register(registry: opsdk.Registry) -> None:
+    registry.add_backend(OpenClBackend())
+    for name, kernel, layout in KERNELS:
+        registry.add_kernel(name, OpenClBackend.name, kernel, layout=layout)

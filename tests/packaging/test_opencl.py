@@ -1,0 +1,35 @@
+"""plugins/opencl, installed as a user would: first with no driver, then with PoCL."""
+
+import pytest
+
+from installing import copy_checkout
+
+pytestmark = pytest.mark.once
+
+WITHOUT_A_DRIVER = """
+import opsdk
+print(opsdk.ops.tile(opsdk.to_tensor([1], "npu"), [2]).numpy(), *opsdk.devices())
+try:
+    opsdk.device("opencl")
+except opsdk.errors.UnavailableError as error:
+    print(error)
+"""
+
+
+def test_it_is_harmless_without_a_driver_and_conforms_with_one(environment, tmp_path, monkeypatch):
+    plugin = copy_checkout(tmp_path / "source") / "plugins/opencl"
+    (tmp_path / "vendors").mkdir()
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "vendors"))  # Hides the system's drivers.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    environment.pip("install", plugin)
+    working, refusal = environment.run("python", "-c", WITHOUT_A_DRIVER).splitlines()
+    assert working == "[1 1] cpu npu:0 npu:1 xpu:0 xpu:1"
+    assert "no OpenCL driver" in refusal
+    assert "no OpenCL driver" in environment.run("opsdk", "info")
+
+    monkeypatch.delenv("OCL_ICD_VENDORS")
+    environment.pip("install", "pyopencl[pocl]", "pytest")
+    environment.run("pytest", plugin / "tests")
+    # Only the two checks that launch C may be unsupported.
+    assert environment.run("opsdk", "conformance", "opencl").endswith(" 0 fail, 2 unsupported\n")
