@@ -8,6 +8,7 @@ from support import run_python
 HERE = Path(__file__).parent
 
 
+@pytest.mark.once  # Its calls on the NPU go through Python.
 def test_nothing_leaks_over_100_000_calls_of_which_half_fail(habits, sources):
     code = f"""
         import contextlib, ctypes, gc, sys

@@ -29,6 +29,8 @@ X = np.float32([1, 2, 3])
         ("complex_fields", np.complex64([2 + 1j])),
         ("strides", np.int64([3])),
         ("bare_maths", np.float32(0.5)),
+        ("blob", np.int32([4, 5])),
+        ("own_dispatch", np.float32(4)),
         ("other_thread", X + 1),
     ],
 )

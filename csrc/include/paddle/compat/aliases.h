@@ -1,7 +1,14 @@
-// The other names that Paddle's types have had.
+// The other names that Paddle's types have had, and the macros that its headers leave behind.
 #pragma once
 
 #include "tensor.h"
+
+#ifndef HOSTDEVICE
+#define HOSTDEVICE
+#endif
+#ifndef UNUSED
+#define UNUSED __attribute__((unused))
+#endif
 
 namespace paddle {
 namespace experimental {

@@ -46,7 +46,8 @@ Tensor zip(const char *name, const Tensor &x, const Tensor &y, Function function
 }
 
 // Applies a real function in double precision. Integers give float32.
-[[gnu::noinline]] inline Tensor map(const char *name, const Tensor &x, double (*function)(double)) {
+OPSDK_PD_LAZY [[gnu::noinline]] Tensor map(const char *name, const Tensor &x,
+                                           double (*function)(double)) {
   DataType from = x.dtype(), to = is_integral(from) ? DataType::FLOAT32 : from;
   if (is_complex(from)) refuse(name, from);
   Tensor out = experimental::empty_like(x, to);
@@ -63,11 +64,11 @@ Tensor zip(const char *name, const Tensor &x, const Tensor &y, Function function
 }
 
 // A number as a 0-d tensor of x's dtype.
-inline Tensor like(const Tensor &x, const Scalar &value) {
+OPSDK_PD_LAZY Tensor like(const Tensor &x, const Scalar &value) {
   return experimental::full({}, value, x.dtype());
 }
 
-inline Tensor &overwrite(Tensor &x, const Tensor &value) {
+OPSDK_PD_LAZY Tensor &overwrite(Tensor &x, const Tensor &value) {
   copy_elements(x, as_dtype(value, x.dtype()));
   return x;
 }
@@ -108,16 +109,13 @@ T smaller(T a, T b) {
 
 namespace experimental {
 
-// These are templates only so that a source pays for compiling none but those that it calls.
 #define OPSDK_PD_BINARY(name, takes_complex, expression)                          \
-  template <class = void>                                                         \
-  Tensor name(const Tensor &x, const Tensor &y) {                                 \
+  OPSDK_PD_LAZY Tensor name(const Tensor &x, const Tensor &y) {                   \
     return detail::zip<takes_complex>("\"" #name "\"", x, y,                      \
                                       [](auto a, auto b) { return expression; }); \
   }                                                                               \
-  template <class Deferred = void>                                                \
-  Tensor &name##_(Tensor &x, const Tensor &y) {                                   \
-    return detail::overwrite(x, name<Deferred>(x, y));                            \
+  OPSDK_PD_LAZY Tensor &name##_(Tensor &x, const Tensor &y) {                     \
+    return detail::overwrite(x, name(x, y));                                      \
   }
 
 OPSDK_PD_BINARY(add, true, a + b)
@@ -136,7 +134,7 @@ OPSDK_PD_BINARY(greater_equal, false, a >= b)
 #undef OPSDK_PD_BINARY
 
 #define OPSDK_PD_UNARY(name, expression)                                         \
-  inline Tensor name(const Tensor &x) {                                          \
+  OPSDK_PD_LAZY Tensor name(const Tensor &x) {                                   \
     return detail::map("\"" #name "\"", x, [](double a) { return expression; }); \
   }
 
@@ -158,31 +156,31 @@ OPSDK_PD_UNARY(sigmoid, 1 / (1 + std::exp(-a)))
 OPSDK_PD_UNARY(silu, a / (1 + std::exp(-a)))
 #undef OPSDK_PD_UNARY
 
-inline Tensor floor(const Tensor &x) {
+OPSDK_PD_LAZY Tensor floor(const Tensor &x) {
   return detail::is_integral(x.dtype()) ? assign(x) : detail::map("\"floor\"", x, std::floor);
 }
 
-inline Tensor ceil(const Tensor &x) {
+OPSDK_PD_LAZY Tensor ceil(const Tensor &x) {
   return detail::is_integral(x.dtype()) ? assign(x) : detail::map("\"ceil\"", x, std::ceil);
 }
 
-inline Tensor abs(const Tensor &x) {
+OPSDK_PD_LAZY Tensor abs(const Tensor &x) {
   return detail::zip<false>("\"abs\"", x, x, [](auto a, auto) { return std::abs(a); });
 }
 
-inline Tensor square(const Tensor &x) { return multiply(x, x); }
-inline Tensor relu(const Tensor &x) { return maximum(x, detail::like(x, 0)); }
-inline Tensor pow(const Tensor &x, const Scalar &y) {
+OPSDK_PD_LAZY Tensor square(const Tensor &x) { return multiply(x, x); }
+OPSDK_PD_LAZY Tensor relu(const Tensor &x) { return maximum(x, detail::like(x, 0)); }
+OPSDK_PD_LAZY Tensor pow(const Tensor &x, const Scalar &y) {
   return elementwise_pow(x, detail::like(x, y));
 }
 
-inline Tensor clip(const Tensor &x, const Scalar &min, const Scalar &max) {
+OPSDK_PD_LAZY Tensor clip(const Tensor &x, const Scalar &min, const Scalar &max) {
   detail::require(min.to<double>() <= max.to<double>(), "clip needs min <= max");
   return minimum(maximum(x, detail::like(x, min)), detail::like(x, max));
 }
 
-inline Tensor scale(const Tensor &x, const Scalar &scale = 1, const Scalar &bias = 0,
-                    bool bias_after_scale = true) {
+OPSDK_PD_LAZY Tensor scale(const Tensor &x, const Scalar &scale = 1, const Scalar &bias = 0,
+                           bool bias_after_scale = true) {
   Tensor factor = detail::like(x, scale), term = detail::like(x, bias);
   return bias_after_scale ? add(multiply(x, factor), term) : multiply(add(x, term), factor);
 }

@@ -109,9 +109,7 @@ struct Parameter<Item, Source, Item> {
     if constexpr (std::is_same_v<Item, Shape>) {  // A list of ints has this type too.
       if (!source.has_inputs()) return Parameter<Shape, Source, void *>::take(source);
     }
-    if constexpr (std::is_same_v<Item, Tensor>) {  // Older sources take an absent input like this.
-      if (source.skip_absent()) return Tensor();
-    }
+    if (source.skip_absent()) return Item();  // Older sources take an absent input like this.
     return source.item(source.next_single(), 0);
   }
 };

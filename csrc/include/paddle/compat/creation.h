@@ -1,6 +1,8 @@
 // New tensors: empty, filled, copied or converted.
 #pragma once
 
+#include <functional>
+
 #include "walk.h"
 
 namespace paddle {
@@ -62,6 +64,20 @@ inline Tensor zeros_like(const Tensor &x, DataType dtype = {}, const Place &plac
 
 inline Tensor ones_like(const Tensor &x, DataType dtype = {}, const Place &place = {}) {
   return full_like(x, 1, dtype, place);
+}
+
+// A tensor over the source's own memory. `deleter` is called when the last view of it has gone.
+OPSDK_PD_LAZY Tensor from_blob(void *data, const IntArray &shape, DataType dtype, DataLayout = {},
+                               const Place &place = {}, std::function<void(void *)> deleter = {}) {
+  detail::require_cpu(place);
+  const detail::Shape &sizes = shape.GetData();
+  opsdk_tensor blob{data,         0,       0, int32_t(sizes.size()), detail::facts(dtype).abi,
+                    sizes.data(), nullptr, 0};
+  std::shared_ptr<detail::Storage> storage(new detail::Storage(blob), [=](detail::Storage *last) {
+    if (deleter) deleter(data);
+    delete last;
+  });
+  return Tensor(detail::View{dtype, sizes, detail::product(sizes), std::move(storage), 0, {}});
 }
 
 // A contiguous copy.

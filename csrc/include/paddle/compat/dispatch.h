@@ -3,12 +3,19 @@
 
 #include "dtype.h"
 
-#define OPSDK_PD_CASE(NAME, ...)                                                                 \
-  case ::paddle::DataType::NAME: {                                                               \
-    using data_t [[maybe_unused]] = ::paddle::DataTypeToCppType<::paddle::DataType::NAME>::type; \
-    __VA_ARGS__();                                                                               \
-    break;                                                                                       \
+// Sources build dispatch macros of their own from these two.
+#define PD_PRIVATE_CASE_TYPE_USING_HINT(name, dtype, type, alias, ...) \
+  case dtype: {                                                        \
+    using alias [[maybe_unused]] = type;                               \
+    __VA_ARGS__();                                                     \
+    break;                                                             \
   }
+#define PD_PRIVATE_CASE_TYPE(name, dtype, type, ...) \
+  PD_PRIVATE_CASE_TYPE_USING_HINT(name, dtype, type, data_t, __VA_ARGS__)
+
+#define OPSDK_PD_CASE(NAME, ...)                   \
+  PD_PRIVATE_CASE_TYPE(, ::paddle::DataType::NAME, \
+                       ::paddle::DataTypeToCppType<::paddle::DataType::NAME>::type, __VA_ARGS__)
 
 #define OPSDK_PD_FLOATING(...) \
   OPSDK_PD_CASE(FLOAT32, __VA_ARGS__) OPSDK_PD_CASE(FLOAT64, __VA_ARGS__)

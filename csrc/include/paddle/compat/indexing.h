@@ -10,7 +10,7 @@
 namespace paddle {
 namespace detail {
 
-inline Tensor as_indices(const Tensor &indices) {
+OPSDK_PD_LAZY Tensor as_indices(const Tensor &indices) {
   if (!is_integral(indices.dtype()))
     fail(OPSDK_INVALID_TYPE, "indices must be integers, received ", indices.dtype());
   return as_dtype(indices, DataType::INT64);
@@ -43,7 +43,7 @@ inline size_t shared_axis(const Tensor &x, const Tensor &indices, int64_t axis) 
   return checked_axis(axis, x.view().shape.size());
 }
 
-inline Tensor take(const Tensor &x, size_t axis, const Shape &shape, const Tensor &indices) {
+OPSDK_PD_LAZY Tensor take(const Tensor &x, size_t axis, const Shape &shape, const Tensor &indices) {
   Tensor out = experimental::empty(shape, x.dtype());
   along_axis(x, axis, shape, indices, out,
              [size = SizeOf(x.dtype())](char *from, char *to) { std::memcpy(to, from, size); });
@@ -66,25 +66,26 @@ void sort_runs(const T *keys, int64_t *order, int64_t count, int64_t size, bool 
 
 namespace experimental {
 
-inline Tensor take_along_axis(const Tensor &x, const Tensor &indices, int axis) {
+OPSDK_PD_LAZY Tensor take_along_axis(const Tensor &x, const Tensor &indices, int axis) {
   return detail::take(x, detail::shared_axis(x, indices, axis), indices.shape(), indices);
 }
 
-inline Tensor index_select(const Tensor &x, const Tensor &indices, int along = 0) {
+OPSDK_PD_LAZY Tensor index_select(const Tensor &x, const Tensor &indices, int along = 0) {
   size_t axis = detail::checked_axis(along, x.view().shape.size());
   detail::Shape shape = x.shape(), column(shape.size(), 1);
   shape[axis] = column[axis] = indices.numel();
   return detail::take(x, axis, shape, reshape(indices, column));
 }
 
-inline Tensor gather(const Tensor &x, const Tensor &indices, const Scalar &axis = 0) {
+OPSDK_PD_LAZY Tensor gather(const Tensor &x, const Tensor &indices, const Scalar &axis = 0) {
   Tensor out = index_select(x, indices, axis.to<int>());
   return indices.view().shape.empty() ? squeeze(out, {axis.to<int>()}) : out;
 }
 
 // `reduce` is "assign", "add", or "mul" or "multiply".
-inline Tensor &put_along_axis_(Tensor &x, const Tensor &indices, const Tensor &values, int along,
-                               const std::string &reduce = "assign", bool include_self = true) {
+OPSDK_PD_LAZY Tensor &put_along_axis_(Tensor &x, const Tensor &indices, const Tensor &values,
+                                      int along, const std::string &reduce = "assign",
+                                      bool include_self = true) {
   using namespace detail;
   size_t axis = shared_axis(x, indices, along);
   bool assigns = reduce == "assign", adds = reduce == "add";
@@ -108,15 +109,16 @@ inline Tensor &put_along_axis_(Tensor &x, const Tensor &indices, const Tensor &v
   return x;
 }
 
-inline Tensor put_along_axis(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
-                             const std::string &reduce = "assign", bool include_self = true) {
+OPSDK_PD_LAZY Tensor put_along_axis(const Tensor &x, const Tensor &indices, const Tensor &values,
+                                    int axis, const std::string &reduce = "assign",
+                                    bool include_self = true) {
   Tensor out = assign(x);
   return put_along_axis_(out, indices, values, axis, reduce, include_self);
 }
 
 // The sorted values and their positions. The sort is always stable.
-inline std::tuple<Tensor, Tensor> argsort(const Tensor &x, int along = -1, bool descending = false,
-                                          bool /*stable*/ = false) {
+OPSDK_PD_LAZY std::tuple<Tensor, Tensor> argsort(const Tensor &x, int along = -1,
+                                                 bool descending = false, bool /*stable*/ = false) {
   using namespace detail;
   if (is_complex(x.dtype())) refuse("\"argsort\"", x.dtype());
   if (x.view().shape.empty()) return {assign(x), zeros({}, DataType::INT64)};
@@ -135,7 +137,7 @@ inline std::tuple<Tensor, Tensor> argsort(const Tensor &x, int along = -1, bool 
   return {take_along_axis(x, order, along), order};
 }
 
-inline Tensor where(const Tensor &condition, const Tensor &x, const Tensor &y) {
+OPSDK_PD_LAZY Tensor where(const Tensor &condition, const Tensor &x, const Tensor &y) {
   using namespace detail;
   DataType dtype = promote(x.dtype(), y.dtype());
   Tensor out =

@@ -5,7 +5,7 @@
 
 namespace paddle::experimental {
 
-inline Tensor concat(const std::vector<Tensor> &parts, const Scalar &along = 0) {
+OPSDK_PD_LAZY Tensor concat(const std::vector<Tensor> &parts, const Scalar &along = 0) {
   detail::require(!parts.empty(), "concat needs at least one tensor");
   detail::Shape shape = parts[0].shape();
   size_t axis = detail::checked_axis(along.to<int64_t>(), shape.size());
@@ -27,13 +27,14 @@ inline Tensor concat(const std::vector<Tensor> &parts, const Scalar &along = 0) 
   return out;
 }
 
-inline Tensor stack(std::vector<Tensor> parts, int axis = 0) {
+OPSDK_PD_LAZY Tensor stack(std::vector<Tensor> parts, int axis = 0) {
   for (Tensor &part : parts) part = unsqueeze(part, {axis});
   return concat(parts, axis);
 }
 
 // `sections` holds each part's size, of which one may be -1 for the rest.
-inline std::vector<Tensor> split(const Tensor &x, const IntArray &sections, const Scalar &along) {
+OPSDK_PD_LAZY std::vector<Tensor> split(const Tensor &x, const IntArray &sections,
+                                        const Scalar &along) {
   size_t axis = detail::checked_axis(along.to<int64_t>(), x.view().shape.size());
   int64_t rest = x.view().shape[axis], begin = 0;
   for (int64_t size : sections.GetData()) rest -= std::max<int64_t>(size, 0);
@@ -47,7 +48,7 @@ inline std::vector<Tensor> split(const Tensor &x, const IntArray &sections, cons
 }
 
 // In `shape`, -1 keeps x's size.
-inline Tensor expand(const Tensor &x, const IntArray &shape) {
+OPSDK_PD_LAZY Tensor expand(const Tensor &x, const IntArray &shape) {
   detail::Shape sizes = shape.GetData(), old = x.shape();
   for (size_t k = 1; k <= std::min(sizes.size(), old.size()); ++k)
     if (sizes[sizes.size() - k] == -1) sizes[sizes.size() - k] = old[old.size() - k];
@@ -56,7 +57,7 @@ inline Tensor expand(const Tensor &x, const IntArray &shape) {
   return out;
 }
 
-inline Tensor tile(const Tensor &x, const IntArray &repeats) {
+OPSDK_PD_LAZY Tensor tile(const Tensor &x, const IntArray &repeats) {
   detail::Shape old = x.shape(), times = repeats.GetData(), from, to, shape;
   size_t rank = std::max(old.size(), times.size());
   old.insert(old.begin(), rank - old.size(), 1);

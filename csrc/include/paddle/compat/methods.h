@@ -10,7 +10,8 @@ namespace paddle {
 // Not using-declarations: argument-dependent lookup would set these against a source's own `sum`.
 using namespace experimental;
 
-inline Tensor Tensor::slice(int64_t begin, int64_t end) const {
+template <class>
+Tensor Tensor::slice(int64_t begin, int64_t end) const {
   return detail::narrow(*this, detail::checked_axis(0, view().shape.size()), begin, end);
 }
 
@@ -27,9 +28,15 @@ inline void Tensor::copy_(const Tensor &source, const Place &place, bool /*block
   detail::copy_elements(*this, from);
 }
 
-#define OPSDK_PD_METHOD(name, function)                                                          \
-  inline Tensor Tensor::name(const Tensor &y) const { return experimental::function(*this, y); } \
-  inline Tensor Tensor::name(const Scalar &y) const { return name(detail::like(*this, y)); }
+#define OPSDK_PD_METHOD(name, function)        \
+  template <class>                             \
+  Tensor Tensor::name(const Tensor &y) const { \
+    return experimental::function(*this, y);   \
+  }                                            \
+  template <class>                             \
+  Tensor Tensor::name(const Scalar &y) const { \
+    return name(detail::like(*this, y));       \
+  }
 
 OPSDK_PD_METHOD(add, add)
 OPSDK_PD_METHOD(subtract, subtract)
@@ -38,44 +45,69 @@ OPSDK_PD_METHOD(divide, divide)
 OPSDK_PD_METHOD(pow, elementwise_pow)
 #undef OPSDK_PD_METHOD
 
-inline Tensor Tensor::maximum(const Tensor &y) const { return experimental::maximum(*this, y); }
-inline Tensor Tensor::minimum(const Tensor &y) const { return experimental::minimum(*this, y); }
-inline Tensor Tensor::abs() const { return experimental::abs(*this); }
-inline Tensor Tensor::exp() const { return experimental::exp(*this); }
-inline Tensor Tensor::log() const { return experimental::log(*this); }
-inline Tensor Tensor::floor() const { return experimental::floor(*this); }
+template <class>
+Tensor Tensor::maximum(const Tensor &y) const {
+  return experimental::maximum(*this, y);
+}
+template <class>
+Tensor Tensor::minimum(const Tensor &y) const {
+  return experimental::minimum(*this, y);
+}
+template <class>
+Tensor Tensor::abs() const {
+  return experimental::abs(*this);
+}
+template <class>
+Tensor Tensor::exp() const {
+  return experimental::exp(*this);
+}
+template <class>
+Tensor Tensor::log() const {
+  return experimental::log(*this);
+}
+template <class>
+Tensor Tensor::floor() const {
+  return experimental::floor(*this);
+}
 inline Tensor Tensor::cast(DataType dtype) const { return experimental::cast(*this, dtype); }
-inline Tensor Tensor::tile(const IntArray &times) const { return experimental::tile(*this, times); }
-inline Tensor Tensor::expand(const IntArray &to) const { return experimental::expand(*this, to); }
+template <class>
+Tensor Tensor::tile(const IntArray &times) const {
+  return experimental::tile(*this, times);
+}
+template <class>
+Tensor Tensor::expand(const IntArray &to) const {
+  return experimental::expand(*this, to);
+}
 
-inline Tensor Tensor::scale(const Scalar &scale, const Scalar &bias, bool bias_after_scale) const {
+template <class>
+Tensor Tensor::scale(const Scalar &scale, const Scalar &bias, bool bias_after_scale) const {
   return experimental::scale(*this, scale, bias, bias_after_scale);
 }
 
-inline Tensor Tensor::matmul(const Tensor &y, bool transpose_x, bool transpose_y) const {
+template <class>
+Tensor Tensor::matmul(const Tensor &y, bool transpose_x, bool transpose_y) const {
   return experimental::matmul(*this, y, transpose_x, transpose_y);
 }
 
-inline Tensor Tensor::sum(const IntArray &axes, DataType dtype, bool keepdim) const {
+template <class>
+Tensor Tensor::sum(const IntArray &axes, DataType dtype, bool keepdim) const {
   return experimental::sum(*this, axes, dtype, keepdim);
 }
 
-inline Tensor Tensor::max(const IntArray &axes, bool keepdim) const {
+template <class>
+Tensor Tensor::max(const IntArray &axes, bool keepdim) const {
   return experimental::max(*this, axes, keepdim);
 }
 
-#define OPSDK_PD_OPERATOR(symbol, function)                  \
-  template <class Deferred = void>                           \
-  Tensor operator symbol(const Tensor &x, const Tensor &y) { \
-    return function<Deferred>(x, y);                         \
-  }                                                          \
-  template <class Deferred = void>                           \
-  Tensor operator symbol(const Tensor &x, const Scalar &y) { \
-    return function<Deferred>(x, detail::like(x, y));        \
-  }                                                          \
-  template <class Deferred = void>                           \
-  Tensor operator symbol(const Scalar &x, const Tensor &y) { \
-    return function<Deferred>(detail::like(y, x), y);        \
+#define OPSDK_PD_OPERATOR(symbol, function)                                \
+  OPSDK_PD_LAZY Tensor operator symbol(const Tensor &x, const Tensor &y) { \
+    return function(x, y);                                                 \
+  }                                                                        \
+  OPSDK_PD_LAZY Tensor operator symbol(const Tensor &x, const Scalar &y) { \
+    return function(x, detail::like(x, y));                                \
+  }                                                                        \
+  OPSDK_PD_LAZY Tensor operator symbol(const Scalar &x, const Tensor &y) { \
+    return function(detail::like(y, x), y);                                \
   }
 
 OPSDK_PD_OPERATOR(+, add)
@@ -90,6 +122,6 @@ OPSDK_PD_OPERATOR(>, greater_than)
 OPSDK_PD_OPERATOR(>=, greater_equal)
 #undef OPSDK_PD_OPERATOR
 
-inline Tensor operator-(const Tensor &x) { return x * -1; }
+OPSDK_PD_LAZY Tensor operator-(const Tensor &x) { return x * -1; }
 
 }  // namespace paddle

@@ -29,13 +29,13 @@ Tensor reduce(const char *name, const Tensor &x, const IntArray &axes, bool keep
   return keepdim ? total : experimental::squeeze(total, axes);
 }
 
-inline Tensor wide_sum(const Tensor &x, const IntArray &axes, bool keepdim) {
+OPSDK_PD_LAZY Tensor wide_sum(const Tensor &x, const IntArray &axes, bool keepdim) {
   DataType wide = is_integral(x.dtype()) ? DataType::INT64 : promote(x.dtype(), DataType::FLOAT64);
   return reduce<true>("\"sum\"", x, axes, keepdim, wide, true, std::plus<>());
 }
 
 // A stack of matrices, transposed if asked.
-inline Tensor matrices(const Tensor &x, bool transposed) {
+OPSDK_PD_LAZY Tensor matrices(const Tensor &x, bool transposed) {
   Shape shape = x.shape(), strides = strides_of(x.view());
   if (transposed) {
     std::swap(shape.end()[-1], shape.end()[-2]);
@@ -45,7 +45,7 @@ inline Tensor matrices(const Tensor &x, bool transposed) {
 }
 
 // The first element of each matrix in a stack.
-inline Tensor corners(const Tensor &x) {
+OPSDK_PD_LAZY Tensor corners(const Tensor &x) {
   Shape shape = x.shape(), strides = strides_of(x.view());
   shape.end()[-1] = shape.end()[-2] = 1;
   return restride(x, shape, strides);
@@ -64,35 +64,35 @@ void accumulate_product(T *__restrict out, const T *a, const T *b, int64_t rows,
 
 namespace experimental {
 
-inline Tensor sum(const Tensor &x, const IntArray &axes = {}, DataType dtype = {},
-                  bool keepdim = false) {
+OPSDK_PD_LAZY Tensor sum(const Tensor &x, const IntArray &axes = {}, DataType dtype = {},
+                         bool keepdim = false) {
   if (dtype != DataType::UNDEFINED)
     return detail::as_dtype(detail::wide_sum(detail::as_dtype(x, dtype), axes, keepdim), dtype);
   bool widens = x.dtype() == DataType::BOOL || x.dtype() == DataType::INT32;
   return detail::as_dtype(detail::wide_sum(x, axes, keepdim), widens ? DataType::INT64 : x.dtype());
 }
 
-inline Tensor mean(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
+OPSDK_PD_LAZY Tensor mean(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
   Tensor total = detail::wide_sum(x, axes, keepdim);
   int64_t count = total.numel() ? x.numel() / total.numel() : 1;
   return detail::as_dtype(divide(total, detail::like(total, count)), x.dtype());
 }
 
-inline Tensor max(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
+OPSDK_PD_LAZY Tensor max(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
   auto pick = [](auto a, auto b) { return detail::larger(a, b); };
   return detail::as_dtype(
       detail::reduce<false>("\"max\"", x, axes, keepdim, x.dtype(), false, pick), x.dtype());
 }
 
-inline Tensor min(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
+OPSDK_PD_LAZY Tensor min(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
   auto pick = [](auto a, auto b) { return detail::smaller(a, b); };
   return detail::as_dtype(
       detail::reduce<false>("\"min\"", x, axes, keepdim, x.dtype(), false, pick), x.dtype());
 }
 
 // As numpy.matmul: a vector is a row on the left and a column on the right, and stacks broadcast.
-inline Tensor matmul(const Tensor &x, const Tensor &y, bool transpose_x = false,
-                     bool transpose_y = false) {
+OPSDK_PD_LAZY Tensor matmul(const Tensor &x, const Tensor &y, bool transpose_x = false,
+                            bool transpose_y = false) {
   using namespace detail;
   size_t x_rank = x.view().shape.size(), y_rank = y.view().shape.size();
   require(x_rank && y_rank, "matmul takes no 0-d tensors");

@@ -12,7 +12,7 @@ namespace paddle::detail {
 
 class Storage {
  public:
-  // One of the call's own tensors.
+  // Memory that someone else owns.
   explicit Storage(const opsdk_tensor &argument)
       : data_(argument.data), size_(opsdk_numel(&argument) * (argument.dtype.bits / 8)) {}
 

@@ -5,6 +5,10 @@
 #include "scalar.h"
 #include "storage.h"
 
+// In place of `inline`: makes a function a template, so that only a source that calls it compiles
+// it.
+#define OPSDK_PD_LAZY template <class = void>
+
 namespace paddle {
 
 enum class DataLayout { NHWC, NCHW };
@@ -107,7 +111,7 @@ class Tensor {
   const void *data() const { return address(dtype()); }
 
   Tensor contiguous() const;
-  Tensor slice(int64_t begin, int64_t end) const;
+  OPSDK_PD_LAZY Tensor slice(int64_t begin, int64_t end) const;
   Tensor cast(DataType dtype) const;
   Tensor copy_to(const Place &place, bool blocking) const;
   template <class T>
@@ -116,28 +120,31 @@ class Tensor {
   }
   void copy_(const Tensor &source, const Place &place, bool blocking);
 
-  Tensor add(const Tensor &y) const;
-  Tensor add(const Scalar &y) const;
-  Tensor subtract(const Tensor &y) const;
-  Tensor subtract(const Scalar &y) const;
-  Tensor multiply(const Tensor &y) const;
-  Tensor multiply(const Scalar &y) const;
-  Tensor divide(const Tensor &y) const;
-  Tensor divide(const Scalar &y) const;
-  Tensor pow(const Tensor &y) const;
-  Tensor pow(const Scalar &y) const;
-  Tensor maximum(const Tensor &y) const;
-  Tensor minimum(const Tensor &y) const;
-  Tensor abs() const;
-  Tensor exp() const;
-  Tensor log() const;
-  Tensor floor() const;
-  Tensor scale(const Scalar &scale = 1, const Scalar &bias = 0, bool bias_after_scale = true) const;
-  Tensor matmul(const Tensor &y, bool transpose_x = false, bool transpose_y = false) const;
-  Tensor sum(const IntArray &axes = {}, DataType dtype = {}, bool keepdim = false) const;
-  Tensor max(const IntArray &axes = {}, bool keepdim = false) const;
-  Tensor expand(const IntArray &shape) const;
-  Tensor tile(const IntArray &repeats) const;
+  OPSDK_PD_LAZY Tensor add(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor add(const Scalar &y) const;
+  OPSDK_PD_LAZY Tensor subtract(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor subtract(const Scalar &y) const;
+  OPSDK_PD_LAZY Tensor multiply(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor multiply(const Scalar &y) const;
+  OPSDK_PD_LAZY Tensor divide(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor divide(const Scalar &y) const;
+  OPSDK_PD_LAZY Tensor pow(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor pow(const Scalar &y) const;
+  OPSDK_PD_LAZY Tensor maximum(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor minimum(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor abs() const;
+  OPSDK_PD_LAZY Tensor exp() const;
+  OPSDK_PD_LAZY Tensor log() const;
+  OPSDK_PD_LAZY Tensor floor() const;
+  OPSDK_PD_LAZY Tensor scale(const Scalar &scale = 1, const Scalar &bias = 0,
+                             bool bias_after_scale = true) const;
+  OPSDK_PD_LAZY Tensor matmul(const Tensor &y, bool transpose_x = false,
+                              bool transpose_y = false) const;
+  OPSDK_PD_LAZY Tensor sum(const IntArray &axes = {}, DataType dtype = {},
+                           bool keepdim = false) const;
+  OPSDK_PD_LAZY Tensor max(const IntArray &axes = {}, bool keepdim = false) const;
+  OPSDK_PD_LAZY Tensor expand(const IntArray &shape) const;
+  OPSDK_PD_LAZY Tensor tile(const IntArray &repeats) const;
 
   // For the rest of this header. Paddle has no such member.
   detail::View &view() const {

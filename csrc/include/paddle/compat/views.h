@@ -7,8 +7,8 @@ namespace paddle {
 namespace detail {
 
 // A view of x's memory that starts `offset` elements further on.
-[[gnu::noinline]] inline Tensor restride(const Tensor &x, const Shape &shape, Shape strides,
-                                         int64_t offset = 0) {
+OPSDK_PD_LAZY [[gnu::noinline]] Tensor restride(const Tensor &x, const Shape &shape, Shape strides,
+                                                int64_t offset = 0) {
   static_cast<void>(x.data());  // Refuses a tensor that lacks memory.
   int64_t numel = product(shape), expected = 1;
   bool contiguous = true;
@@ -21,7 +21,8 @@ namespace detail {
       View{view.dtype, shape, numel, view.storage, offset, std::move(strides), copy_elements});
 }
 
-[[gnu::noinline]] inline Tensor narrow(const Tensor &x, size_t axis, int64_t begin, int64_t end) {
+OPSDK_PD_LAZY [[gnu::noinline]] Tensor narrow(const Tensor &x, size_t axis, int64_t begin,
+                                              int64_t end) {
   Shape shape = x.shape(), strides = strides_of(x.view());
   if (begin < 0 || end < begin || end > shape[axis])
     fail(OPSDK_OUT_OF_RANGE, "cannot take [", begin, ", ", end, ") of an axis of size ",
@@ -35,7 +36,7 @@ namespace detail {
 namespace experimental {
 
 // In `shape`, 0 keeps x's size and one -1 takes the rest.
-inline Tensor reshape(const Tensor &x, const IntArray &shape) {
+OPSDK_PD_LAZY Tensor reshape(const Tensor &x, const IntArray &shape) {
   detail::Shape sizes = shape.GetData(), old = x.shape();
   for (size_t axis = 0; axis < std::min(sizes.size(), old.size()); ++axis)
     if (!sizes[axis] && x.numel()) sizes[axis] = old[axis];
@@ -48,7 +49,7 @@ inline Tensor reshape(const Tensor &x, const IntArray &shape) {
   return detail::restride(x.contiguous(), sizes, detail::contiguous_strides(sizes));
 }
 
-inline Tensor flatten(const Tensor &x, int start_axis = 1, int stop_axis = 1) {
+OPSDK_PD_LAZY Tensor flatten(const Tensor &x, int start_axis = 1, int stop_axis = 1) {
   detail::Shape shape = x.view().shape.empty() ? detail::Shape{1} : x.shape();
   size_t first = detail::checked_axis(start_axis, shape.size());
   size_t last = detail::checked_axis(stop_axis, shape.size());
@@ -56,7 +57,7 @@ inline Tensor flatten(const Tensor &x, int start_axis = 1, int stop_axis = 1) {
   return detail::restride(x.contiguous(), shape, detail::contiguous_strides(shape));
 }
 
-inline Tensor unsqueeze(const Tensor &x, const IntArray &axes = {}) {
+OPSDK_PD_LAZY Tensor unsqueeze(const Tensor &x, const IntArray &axes = {}) {
   detail::Shape shape = x.shape(), strides = detail::strides_of(x.view());
   for (int64_t each : axes.GetData()) {
     size_t axis = detail::checked_axis(each, shape.size() + 1);
@@ -67,7 +68,7 @@ inline Tensor unsqueeze(const Tensor &x, const IntArray &axes = {}) {
 }
 
 // Drops those of `axes`, or of all axes, that have size 1.
-inline Tensor squeeze(const Tensor &x, const IntArray &axes = {}) {
+OPSDK_PD_LAZY Tensor squeeze(const Tensor &x, const IntArray &axes = {}) {
   detail::Shape old = x.shape(), old_strides = detail::strides_of(x.view()), shape, strides;
   detail::Shape named(old.size(), axes.size() == 0);
   for (int64_t axis : axes.GetData()) named[detail::checked_axis(axis, old.size())] = true;
@@ -79,22 +80,22 @@ inline Tensor squeeze(const Tensor &x, const IntArray &axes = {}) {
   return detail::restride(x, shape, strides);
 }
 
-inline Tensor &reshape_(Tensor &x, const IntArray &shape) {
+OPSDK_PD_LAZY Tensor &reshape_(Tensor &x, const IntArray &shape) {
   x.view() = reshape(x, shape).view();
   return x;
 }
 
-inline Tensor &unsqueeze_(Tensor &x, const IntArray &axes = {}) {
+OPSDK_PD_LAZY Tensor &unsqueeze_(Tensor &x, const IntArray &axes = {}) {
   x.view() = unsqueeze(x, axes).view();
   return x;
 }
 
-inline Tensor &squeeze_(Tensor &x, const IntArray &axes = {}) {
+OPSDK_PD_LAZY Tensor &squeeze_(Tensor &x, const IntArray &axes = {}) {
   x.view() = squeeze(x, axes).view();
   return x;
 }
 
-inline Tensor transpose(const Tensor &x, const IntArray &permutation) {
+OPSDK_PD_LAZY Tensor transpose(const Tensor &x, const IntArray &permutation) {
   detail::Shape old = x.shape(), old_strides = detail::strides_of(x.view()), shape, strides;
   detail::require(permutation.size() == old.size(), "transpose needs each axis once");
   for (int64_t each : permutation.GetData()) {
@@ -107,9 +108,9 @@ inline Tensor transpose(const Tensor &x, const IntArray &permutation) {
 }
 
 // Bounds count from the end if they are negative, and are clamped, as in Python.
-inline Tensor slice(const Tensor &x, const IntArray &axes, const IntArray &starts,
-                    const IntArray &ends, const IntArray & /*infer_flags*/ = {},
-                    const IntArray &decrease_axes = {}) {
+OPSDK_PD_LAZY Tensor slice(const Tensor &x, const IntArray &axes, const IntArray &starts,
+                           const IntArray &ends, const IntArray & /*infer_flags*/ = {},
+                           const IntArray &decrease_axes = {}) {
   detail::require(starts.size() == axes.size() && ends.size() == axes.size(),
                   "slice needs a start and an end for each axis");
   Tensor out(x.view());

@@ -105,6 +105,17 @@ Tensors Habit(const Tensor &x, const std::string &name) {
     return {total};
   }
   if (name == "bare_maths") return {paddle::full({}, abs(-0.5f) + isnan(0.0))};
+  if (name == "blob") {
+    auto free_array = [](void *data) { delete[] static_cast<int *>(data); };
+    return {paddle::from_blob(new int[2]{4, 5}, {2}, DataType::INT32, {}, {}, free_array)};
+  }
+  if (name == "own_dispatch") {
+    int size = 0;
+    switch (x.dtype()) {
+      PD_PRIVATE_CASE_TYPE("own", DataType::FLOAT32, float, [&] { size = sizeof(data_t); })
+    }
+    return {paddle::full({}, size)};
+  }
   if (name == "input") return {x};
   if (name == "view_of_input") return {x.slice(1, 3)};
   if (name == "nothing") return {Tensor()};
