@@ -23,7 +23,22 @@ from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor import Tensor
 from opsdk.testing.tolerance import limits
 
-_SHAPES = ["scalar", "1", "0", "2x0", "0x3", "2", "8", "3x5", "18", "2x3x5", "67", "1024", "1030"]
+_SHAPES = [
+    "scalar",
+    "1",
+    "0",
+    "2x0",
+    "0x3",
+    "2",
+    "8",
+    "3x5",
+    "18",
+    "5x5",
+    "2x3x5",
+    "67",
+    "1024",
+    "1030",
+]
 _THREADED = ["131x521", "70001"]
 THREADED_SIZE = 1 << 16
 

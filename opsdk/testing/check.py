@@ -1,12 +1,11 @@
 """`check_op`: deciding what to try, and gathering the results."""
 
 import json
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from opsdk.core.kernel import select, supported_dtypes
+from opsdk.core.kernel import supported_dtypes
 from opsdk.core.op import Op
 from opsdk.dtypes import ALL, DType, DTypeSet
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
@@ -16,7 +15,7 @@ from opsdk.runtime.device import Device
 from opsdk.testing.cases import given_case, parse_name
 from opsdk.testing.checks import CHECKS
 from opsdk.testing.examination import Examination, Passed, Started
-from opsdk.testing.isolation import Ended, Job, can_fork, supervise
+from opsdk.testing.isolation import Ended, Job, can_fork, may_use_jax, supervise
 from opsdk.testing.reference import Reference
 from opsdk.testing.report import CheckError, Finding, Report, Skip
 
@@ -149,11 +148,13 @@ def _baseline(op: Op, dtype: DType) -> Device | None:
 
 
 def _may_fork(examination: Examination) -> bool:
-    device = examination.device
-    kernel = select(examination.op.kernels, device, examination.dtype)
-    # JAX hangs in a forked child, and any Python kernel on the host may be using it.
-    may_use_jax = "jax" in sys.modules and device.is_host and kernel and not kernel.kernel.formats
-    return can_fork(device) and not may_use_jax
+    """Not if the checks would call JAX, which hangs in a forked child."""
+    functions = [examination.reference and examination.reference.function]
+    op: Op | None = examination.op
+    while op is not None:
+        functions += [getattr(each.kernel, "function", None) for each in op.kernels]
+        op = op.grad_op
+    return can_fork(examination.device) and not any(map(may_use_jax, functions))
 
 
 def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]) -> Iterator[Skip]:
@@ -170,6 +171,9 @@ def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]
         yield Skip("gradients", "there is no grad op")
     elif op.grad_op.grad_op is None:
         yield Skip("second-order gradients", f"{op.grad_op.name} has no grad op")
+    for device in dict.fromkeys(each.device for each in examinations if not _may_fork(each)):
+        why = "the checks cannot fork, so a hang or an untrapped crash would be the caller's too"
+        yield Skip("hangs", why, str(device))
     if first.given is not None:
         yield Skip("other shapes and dtypes", "args were given; SetExamplesFn can cover more")
     for device in dict.fromkeys(each.device for each in examinations):

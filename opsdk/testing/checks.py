@@ -187,7 +187,8 @@ def _check_against_baseline(trial: Trial) -> None:
 
 def check_layouts(trial: Trial) -> None:
     case = trial.case
-    if not 1 < case.size < 1024 or case.is_unusual:
+    is_large = case.size >= (THREADED_SIZE if case.flavours is None else 1024)
+    if case.size <= 1 or case.is_unusual or (is_large and case.name != "args"):
         return
     variants: dict[str, Callable[[Array], Any]] = {"sliced": layouts.ON_HOST["sliced"]}
     if not trial.device.is_host:

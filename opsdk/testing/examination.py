@@ -25,6 +25,7 @@ from opsdk.testing.report import Finding, Skip
 from opsdk.testing.trial import Flaw, Trial, Unchecked
 
 _SCANNED = 40  # Sizes up to this are tried one by one, since failing need not grow with size.
+_ANY_DTYPE = "\nThe kernel lists no dtypes, so it takes this one; see opsdk.dispatch_types."
 _TITLES = {"nondeterministic": "repeatability", "mismatch": "values", "alias": "aliasing"}
 
 
@@ -119,7 +120,8 @@ class Examination:
         except _Blamed as blamed:
             op, flaw = blamed.args
             where = str(self.device), self.dtype.name, case.shape
-            details = str(flaw), self.repro(case.name), flaw.slot, flaw.element
+            hint = _ANY_DTYPE if trial.is_speculative else ""
+            details = f"{flaw}{hint}", self.repro(case.name), flaw.slot, flaw.element
             return [*events, _Found(Finding(flaw.kind, op.name, *where, *details), case)]
         is_empty = not any(output.size for output in flatten(trial.outputs))
         return [*events, Passed(is_empty and not case.size and self.given is None)]

@@ -1,6 +1,7 @@
 """Running jobs in a child process, so that a crash or a hang is only a result."""
 
 import faulthandler
+import inspect
 import os
 import resource
 import signal
@@ -36,6 +37,18 @@ class Ended:
 
 def can_fork(device: Device) -> bool:
     return device.is_host or device._backend.survives_fork
+
+
+def may_use_jax(function: object) -> bool:
+    """Whether it is JAX's, names JAX, or comes from a module that holds something of JAX's."""
+    if "jax" not in sys.modules:
+        return False
+    values = [function, *getattr(function, "__globals__", {}).values()]
+    origins = [
+        each.__name__ if inspect.ismodule(each) else type(each).__module__ for each in values
+    ]
+    origins += function.__code__.co_names if inspect.isfunction(function) else ()
+    return any(origin.partition(".")[0] in ("jax", "jaxlib") for origin in origins)
 
 
 def supervise(jobs: Sequence[Job], receive: Callable[[int, Any], None], timeout: float) -> None:

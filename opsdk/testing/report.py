@@ -1,5 +1,6 @@
 """What the checker found, and what it could not check."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -85,6 +86,7 @@ class Report:
         devices = list(dict.fromkeys(device for device, _ in self.passed))
         dtypes = dict.fromkeys(dtype for _, dtype in self.passed)
         rows = [[dtype, *(cell(device, dtype) for device in devices)] for dtype in dtypes]
+        rows = [row for row in rows if set(row[1:]) != {"-"}]
         return tables.render(["Dtype", *devices], rows) if rows else ""
 
     def _findings(self) -> Iterable[str]:
@@ -95,14 +97,17 @@ class Report:
         return map(str, firsts.values())
 
     def _skips(self) -> str:
+        """A line for each reason. Reasons that differ only in a dtype or a number count as one."""
         groups: dict[str, list[Skip]] = {}
         for skip in self.skipped:
-            groups.setdefault(skip.why, []).append(skip)
+            gist = skip.why.replace(skip.dtype, "") if skip.dtype else skip.why
+            groups.setdefault(re.sub(r"[-\d., ]", "", gist), []).append(skip)
         lines = []
-        for why, skips in groups.items():
+        for skips in groups.values():
+            whats = list(dict.fromkeys(each.what for each in skips))
+            what = _listed(whats[:3]) + (f" and {len(whats) - 3} more" if whats[3:] else "")
             where = _listed([*(each.device for each in skips), *(each.dtype for each in skips)])
-            what = _listed(each.what for each in skips) + (f" ({where})" if where else "")
-            lines.append(f"  {what}: {why}")
+            lines.append(f"  {what}{f' ({where})' if where else ''}: {skips[0].why}")
         return "\n".join(["Not checked:", *lines]) if lines else ""
 
 

@@ -153,7 +153,8 @@ class Trial:
         if not is_ours and self._is_refusal(error):
             unsupported = isinstance(error, NotImplementedError)
             return Unchecked(f"refused with {described}", unsupported=unsupported)
-        if self.is_speculative:
+        # An unexpected dtype may well come out as another, but not in another shape.
+        if self.is_speculative and "SetInferShapeFn" not in text:
             failure = "does not compile" if isinstance(error, CompileError) else "fails"
             why = f"the kernel lists no dtypes, and {failure} with this one"
             return Unchecked(why, unsupported=True)

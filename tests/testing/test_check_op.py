@@ -144,3 +144,15 @@ def test_examples_take_the_place_of_generated_cases():
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(opsdk.errors.OpError, match=cause):
         check_op(in_python(leaky), **options)
+
+
+def test_a_kernel_may_use_jax_which_cannot_be_forked():
+    done = run_python("""
+        import jax.numpy as jnp, numpy as np, opsdk
+        jnp.ones(3).block_until_ready()
+        kernel = lambda x: np.asarray(jnp.abs(x))
+        op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"]).SetKernelFn(kernel).Build()
+        print(opsdk.testing.check_op(op, (np.float32([-1, 2]),), reference=abs, timeout=20))
+    """)
+    assert "op: passed" in done.stdout
+    assert "the checks cannot fork" in done.stdout

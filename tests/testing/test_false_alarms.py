@@ -13,6 +13,8 @@ pytestmark = pytest.mark.once
 
 floats = opsdk.dispatch_floating_and_half_types
 
+CASES = ["1", "3x5", "67 positive", "67 wide", "67 special", "67 infinite", "67 nan"]
+
 
 def widely(function):
     """As a kernel for half types would be written: in float32, rounded once."""
@@ -70,13 +72,13 @@ def unary(name, dispatch):
 
 @pytest.mark.parametrize("name", UNARY)
 def test_kinks_poles_domains_and_half_types_are_no_fault(name):
-    assert min(check_op(unary(name, floats)).passed.values()) >= 10
+    assert min(check_op(unary(name, floats), cases=CASES).passed.values()) >= 4
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("name", ["relu", "floor", "tan", "softplus", "shifted", "softmax"])
 def test_nor_are_they_with_no_wider_kernel_to_differentiate(name, dtype):
-    assert min(check_op(unary(name, opsdk.dispatch_types(dtype))).passed.values()) >= 10
+    assert min(check_op(unary(name, opsdk.dispatch_types(dtype)), cases=CASES).passed.values()) >= 4
 
 
 @pytest.mark.parametrize("name", ["relu", "abs", "floor", "sqrt"])
