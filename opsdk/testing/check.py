@@ -226,7 +226,7 @@ class _Collector:
             self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
             return
         repro = self._examinations[index].repro(case)
-        finding = Finding("crash", op, *place, shape, f"the kernel {end.death}", repro)
+        finding = Finding("crash", op, *place, shape, f"the op {end.death}", repro)
         self._findings.setdefault((index, op, "crash"), finding)
         if end.timed_out:
             raise _Hung

@@ -5,10 +5,10 @@ step in all of an input's elements at once costs two calls; only if that disagre
 halved, down to an element that can be blamed. A complex number counts as two reals.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from opsdk.testing.trial import Flaw, Trial, Unchecked
 
 _MOST_PROBES = 48  # Of each input, which is enough to halve the largest down to an element.
 _LEAST_RTOL = 1e-3
+_SINGLE, _DOUBLE = as_dtype("float32"), as_dtype("float64")
 
 Positions = NDArray[np.intp]
 
@@ -96,7 +97,7 @@ def _like(x: Array, grad: Array, name: str) -> Array:
 
 def _coarsest(slots: Sequence[Any]) -> Limits:
     found = (limits(array.dtype) for array in flatten(slots) if is_inexact(array))
-    return max(found, default=limits(as_dtype("float64")))
+    return max(found, default=limits(_DOUBLE))
 
 
 def _at_least(real: DType, array: Array) -> Array:
@@ -105,31 +106,54 @@ def _at_least(real: DType, array: Array) -> Array:
     return widened(array) if array.dtype.kind == "c" else array.astype(real)
 
 
-def _widest(forward: Trial) -> Trial:
-    """The same call, in the widest dtype in which the op gives the same answer."""
-    for real in map(as_dtype, ("float64", "float32")):
-        if _coarsest(forward.case.inputs).eps <= limits(real).eps:
-            break
+class _Forward(NamedTuple):
+    """What is differentiated."""
+
+    function: Callable[[list[Any]], list[Any]]
+    inputs: list[Any]
+    outputs: list[Any]
+
+
+def _widest(forward: Trial) -> _Forward:
+    """The op in its widest dtype, or else its reference in float64, if that gives the same."""
+
+    def sanitized_first(trial: Trial) -> _Forward:
+        return _Forward(trial.run, trial.case.inputs, trial.outputs)
+
+    def op_in(real: DType) -> _Forward:
         inputs = [map_slot(partial(_at_least, real), slot) for slot in forward.case.inputs]
-        wide = replace(forward, case=replace(forward.case, inputs=inputs))
-        try:
-            outputs = wide.outputs
-        except Exception:  # It has no such kernel, or one whose faults are reported elsewhere.
-            continue
-        if not forward.difference(forward.outputs, outputs, ""):
-            return wide
-    return forward
+        return sanitized_first(replace(forward, case=replace(forward.case, inputs=inputs)))
+
+    def reference_in(real: DType) -> _Forward:
+        assert forward.reference is not None
+        function = partial(forward.reference, attrs=forward.case.attrs)
+        inputs = [map_slot(partial(_at_least, real), slot) for slot in forward.case.inputs]
+        return _Forward(function, inputs, function(inputs))
+
+    own = _coarsest(forward.case.inputs).eps
+    candidates = [(op_in, _DOUBLE), (op_in, _SINGLE)]
+    if forward.reference is not None and own > limits(_SINGLE).eps:
+        candidates.append((reference_in, _DOUBLE))
+    for make, real in candidates:
+        if own > limits(real).eps:
+            try:
+                wide = make(real)
+            except Exception:  # There is no such kernel, or its faults are reported elsewhere.
+                continue
+            if not forward.difference(forward.outputs, wide.outputs, ""):
+                return wide
+    return sanitized_first(forward)
 
 
 class _Loss:
     """The weighted sum of the outputs."""
 
     def __init__(self, forward: Trial, weights: Sequence[Any]) -> None:
-        self.trial = _widest(forward)
+        self._function, self.inputs, outputs = _widest(forward)
         self._used = [slot is not None for slot in weights]
         self.weights = self._joined(weights)
-        self.base = self._joined(self.trial.outputs)
-        self.eps = _coarsest((*self.trial.case.inputs, *self.trial.outputs)).eps
+        self.base = self._joined(outputs)
+        self.eps = _coarsest((*self.inputs, *outputs)).eps
         self.rtol = _coarsest((*forward.case.inputs, *weights)).rtol
 
     def _joined(self, slots: Sequence[Any]) -> Array:
@@ -138,14 +162,14 @@ class _Loss:
 
     def change(self, where: tuple[int, int], x: Array) -> tuple[float, float]:
         """How much it changes when one input becomes `x`, and how much of that may be rounding."""
-        inputs = [map_slot(lambda each: each, slot) for slot in self.trial.case.inputs]
+        inputs = [list(slot) if type(slot) is list else slot for slot in self.inputs]
         target, member = where
         if type(inputs[target]) is list:
             inputs[target][member] = x
         else:
             inputs[target] = x
         try:
-            outputs = self._joined(self.trial.run(inputs))
+            outputs = self._joined(self._function(inputs))
         except Exception:  # The step has left the op's domain.
             return np.nan, np.nan
         if outputs.shape != self.base.shape:
@@ -162,7 +186,7 @@ class _Probe:
 
     def __init__(self, loss: _Loss, where: tuple[int, int], name: str, grad: Array) -> None:
         self._loss, self._where, self._name = loss, where, name
-        self._x = members(loss.trial.case.inputs[where[0]])[where[1]]
+        self._x = members(loss.inputs[where[0]])[where[1]]
         self._values, self._claimed = _doubles(self._x), _doubles(grad)
         self._rng = seeded(name)
         unit = typical(self._x) or 1.0
@@ -227,11 +251,13 @@ class _Probe:
     def _judge(self, position: int) -> bool:
         """Blame an element if the op is smooth there, and steps of other sizes do not clear it."""
         claimed, step = self._claimed[position], float(self._steps[position])
-        slope, doubt = self._slope(position, step)
-        if not doubt <= abs(slope) / 4 + self._atol + 4 * self._noise / step:
-            return False
-        if abs(claimed - slope) <= doubt + self._atol + self._rtol * abs(slope):
-            return True
+        # A half type's step is long enough to pass over a stair or a pole, so it needs a second.
+        for each in (step / 3, step) if self._loss.eps > limits(_SINGLE).eps else (step,):
+            slope, doubt = self._slope(position, each)
+            if not doubt <= abs(slope) / 4 + self._atol + 4 * self._noise / each:
+                return False
+            if abs(claimed - slope) <= doubt + self._atol + self._rtol * abs(slope):
+                return True
         # A kernel may be too noisy for this step, or have stairs that it takes for a ramp.
         for other, other_doubt in (self._slope(position, step * scale) for scale in (8, 1 / 8)):
             if abs(other - claimed) + other_doubt < abs(other - slope):

@@ -5,7 +5,17 @@ import numpy as np
 import pytest
 
 import opsdk
-from gallery.kernels import EACH, KERNELS, LEAKY, findings, in_c, in_python, leaky, single
+from gallery.kernels import (
+    EACH,
+    KERNELS,
+    LEAKY,
+    findings,
+    in_c,
+    in_python,
+    leaky,
+    single,
+    with_gradient,
+)
 from opsdk.testing import CheckError, check_op
 from support import declare, make_op, run_python
 
@@ -99,7 +109,7 @@ def test_a_kernel_that_hangs_is_a_finding():
     op = in_c("for (volatile int forever = 1; forever;) continue;")
     op(X[:0])  # Compiles it, but does not run it.
     (finding,) = findings(op, args=(X,), timeout=1)
-    assert (finding.kind, finding.message) == ("crash", "the kernel had not finished after 1 s")
+    assert (finding.kind, finding.message) == ("crash", "the op had not finished after 1 s")
 
 
 def test_the_caller_outlives_a_python_kernel_that_crashes():
@@ -112,7 +122,7 @@ def test_the_caller_outlives_a_python_kernel_that_crashes():
         except AssertionError as error:
             print(error.findings[0].message)
     """)
-    assert done.stdout == "the kernel ended the process by SIGSEGV\n"
+    assert done.stdout == "the op ended the process by SIGSEGV\n"
 
 
 def test_examples_take_the_place_of_generated_cases():
@@ -156,3 +166,11 @@ def test_a_kernel_may_use_jax_which_cannot_be_forked():
     """)
     assert "op: passed" in done.stdout
     assert "the checks cannot fork" in done.stdout
+
+
+def test_a_gradient_in_a_half_type_alone_is_checked_through_the_reference():
+    def backward(x, out_grad, alpha):
+        return 1.05 * np.where(x > 0, out_grad, alpha * out_grad)
+
+    op = with_gradient(backward, opsdk.dispatch_types("float16"))
+    assert [finding.kind for finding in findings(op, cases="18")] == ["gradient"]
