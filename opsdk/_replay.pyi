@@ -8,7 +8,7 @@ class Bridge:
 
     From its making on, the fast path takes tensors of exactly these types. `classify(tensor)` says
     whether autograd tracks one, or is None if its adapter must see it. If any is tracked, the
-    caller gets `record(op, inputs, attrs, result)`.
+    caller gets `record(op, inputs, attrs, result)`. Each one written to goes to `mark_changed`.
     """
 
     def __new__(
@@ -17,6 +17,7 @@ class Bridge:
         dtype_of: Callable[[int, int], Any],
         classify: Callable[[Any], bool | None],
         record: Callable[[Any, list[Any], list[Any], Any], Any],
+        mark_changed: Callable[[Any], object],
         /,
     ) -> Bridge: ...
     def view(self, tensor: Any, /) -> NDArray[Any]: ...

@@ -66,12 +66,12 @@ static bool describe_tensor(Arguments *self, PyObject *tensor) {
   return fits;
 }
 
-static bool read_viewed(Arguments *self, PyObject *tensor) {
+static bool read_viewed(Arguments *self, PyObject *tensor, bool written) {
   Bridge *bridge = find_bridge(tensor);
   if (!bridge || (self->bridge && self->bridge != bridge)) return false;
   self->bridge = bridge;
   Operand *operand = &self->operands[self->operand_count++];
-  *operand = (Operand){.viewed = Py_NewRef(tensor)};
+  *operand = (Operand){.written = written, .viewed = Py_NewRef(tensor)};
   if (!(operand->object = view_if_plain(bridge, tensor, &self->tracked))) return false;
   operand->data = PyArray_BYTES((PyArrayObject *)operand->object);
   return describe_array(self, (PyArrayObject *)operand->object);
@@ -80,7 +80,7 @@ static bool read_viewed(Arguments *self, PyObject *tensor) {
 static bool read_operand(Arguments *self, PyObject *value, bool written) {
   if (self->operand_count == MAX_OPERANDS) return false;
   bool is_array = PyArray_CheckExact(value);
-  if (!is_array && !Py_IS_TYPE(value, tensor_type)) return !written && read_viewed(self, value);
+  if (!is_array && !Py_IS_TYPE(value, tensor_type)) return read_viewed(self, value, written);
   char *data = is_array ? PyArray_BYTES((PyArrayObject *)value) : NULL;
   self->operands[self->operand_count++] = (Operand){Py_NewRef(value), data, written};
   return is_array ? describe_array(self, (PyArrayObject *)value) : describe_tensor(self, value);
@@ -177,10 +177,11 @@ static bool may_overlap(const Arguments *self) {
   return false;
 }
 
-/* Whether ndarrays alone stand beside a framework's tensors, and need no more than to be read. */
+/* Only ndarrays may stand beside a framework's tensors, and a tracked call has just those tensors,
+ * which it only reads. */
 static bool suits_bridge(const Arguments *self) {
   for (const Operand *each = self->operands; each < self->operands + self->operand_count; ++each)
-    if (!each->viewed && (self->tracked || each->written || !each->data)) return false;
+    if (!each->data || (self->tracked && (each->written || !each->viewed))) return false;
   return true;
 }
 

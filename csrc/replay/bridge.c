@@ -4,7 +4,7 @@
 
 struct Bridge {
   PyObject_HEAD const dlpack_exchange *exchange;
-  PyObject *dtype_of, *classify, *record;
+  PyObject *dtype_of, *classify, *record, *mark_changed;
   PyObject *dtypes[OPSDK_BOOL + 1][128 / 8 + 1]; /* by code and bytes, as they are met */
 };
 
@@ -120,15 +120,28 @@ static PyObject *wrap(Bridge *self, PyObject *object) {
   return self->exchange->to_object(&loan->managed, &tensor) == 0 ? tensor : NULL;
 }
 
+/* An output that went to one of the caller's own objects is returned as that object. */
+static PyObject *wrap_output(const Arguments *arguments, PyObject *array) {
+  for (int k = 0; k < arguments->operand_count; ++k) {
+    const Operand *operand = &arguments->operands[k];
+    if (operand->object != array) continue;
+    if (!operand->viewed) return Py_NewRef(array);
+    PyObject *marked = PyObject_CallOneArg(arguments->bridge->mark_changed, operand->viewed);
+    Py_XDECREF(marked);
+    return marked ? Py_NewRef(operand->viewed) : NULL;
+  }
+  return wrap(arguments->bridge, array);
+}
+
 /* `result` is an array, None, or a list or a tuple of those. */
-static PyObject *wrap_result(Bridge *self, PyObject *result) {
+static PyObject *wrap_result(const Arguments *arguments, PyObject *result) {
   if (result == Py_None) return Py_NewRef(result);
   bool is_list = PyList_CheckExact(result);
-  if (!is_list && !PyTuple_CheckExact(result)) return wrap(self, result);
+  if (!is_list && !PyTuple_CheckExact(result)) return wrap_output(arguments, result);
   Py_ssize_t count = PySequence_Fast_GET_SIZE(result);
   PyObject *wrapped = is_list ? PyList_New(count) : PyTuple_New(count);
   for (Py_ssize_t k = 0; wrapped && k < count; ++k) {
-    PyObject *item = wrap_result(self, PySequence_Fast_GET_ITEM(result, k));
+    PyObject *item = wrap_result(arguments, PySequence_Fast_GET_ITEM(result, k));
     if (item)
       PySequence_Fast_ITEMS(wrapped)[k] = item;
     else
@@ -139,7 +152,7 @@ static PyObject *wrap_result(Bridge *self, PyObject *result) {
 
 PyObject *hand_back(PyObject *arrays, Replayer *op, Arguments *arguments) {
   Bridge *self = arguments->bridge;
-  PyObject *result = wrap_result(self, arrays);
+  PyObject *result = wrap_result(arguments, arrays);
   if (!result || !arguments->tracked) return result;
   for (int k = 0; k < arguments->operand_count; ++k) {
     Operand *operand = &arguments->operands[k];
@@ -167,8 +180,9 @@ static const dlpack_exchange *find_exchange(PyObject *type) {
 }
 
 static PyObject *bridge_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-  PyObject *types, *dtype_of, *classify, *record;
-  if (!PyArg_ParseTuple(args, "O!OOO", &PyTuple_Type, &types, &dtype_of, &classify, &record))
+  PyObject *types, *dtype_of, *classify, *record, *mark_changed;
+  if (!PyArg_ParseTuple(args, "O!OOOO", &PyTuple_Type, &types, &dtype_of, &classify, &record,
+                        &mark_changed))
     return NULL;
   PyObject *first = PyTuple_GetItem(types, 0);
   const dlpack_exchange *exchange = first ? find_exchange(first) : NULL;
@@ -179,6 +193,7 @@ static PyObject *bridge_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
   self->dtype_of = Py_NewRef(dtype_of);
   self->classify = Py_NewRef(classify);
   self->record = Py_NewRef(record);
+  self->mark_changed = Py_NewRef(mark_changed);
   for (Py_ssize_t k = 0; self && k < PyTuple_GET_SIZE(types); ++k)
     if (!PyDict_SetDefault(bridges, PyTuple_GET_ITEM(types, k), (PyObject *)self)) Py_CLEAR(self);
   return (PyObject *)self;

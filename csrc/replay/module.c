@@ -13,8 +13,9 @@ static _Atomic int64_t suspensions;
 
 static PyObject *ask_for_script(Replayer *op, const Arguments *arguments) {
   Py_ssize_t last = op->input_count + op->attr_count;
-  PyObject *out = last < PyTuple_GET_SIZE(op->names) ? arguments->values[last] : Py_None;
-  return PyObject_CallMethod((PyObject *)op, "_script", "NNO",
+  bool takes_out = last < PyTuple_GET_SIZE(op->names);
+  PyObject *out = takes_out ? plain_argument(arguments, op, last) : Py_NewRef(Py_None);
+  return PyObject_CallMethod((PyObject *)op, "_script", "NNN",
                              plain_arguments(arguments, op, 0, op->input_count),
                              plain_arguments(arguments, op, op->input_count, op->attr_count), out);
 }
@@ -45,9 +46,14 @@ static PyObject *replay(Replayer *op, PyObject *const *args, Py_ssize_t count, P
   return result;
 }
 
+/* torch.compile would trace each function that a script calls. It is given __call__ instead. */
+static bool frames_are_hooked(void) {
+  return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) != _PyEval_EvalFrameDefault;
+}
+
 static PyObject *call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
   Replayer *op = (Replayer *)self;
-  if (op->scripts && !suspensions) {
+  if (op->scripts && !suspensions && !frames_are_hooked()) {
     PyObject *result = replay(op, args, PyVectorcall_NARGS(nargsf), kwnames);
     if (result || PyErr_Occurred()) return result;
   }

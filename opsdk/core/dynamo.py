@@ -30,6 +30,9 @@ def is_reading() -> bool:
 
 
 def call(handle: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    torch = sys.modules["torch"]
+    if not _holds(torch.Tensor, [*args, *kwargs.values()]):  # The call is none of its business.
+        return torch.compiler.disable(opsdk_call)(handle, *args, **kwargs)
     _allow_node()
     return opsdk_call(handle, *args, **kwargs)
 
@@ -37,6 +40,12 @@ def call(handle: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def opsdk_call(handle: str, /, *args: Any, **kwargs: Any) -> Any:
     op = _ops[handle]
     return op._apply(*op._bind(args, kwargs))
+
+
+def _holds(kind: type, value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(_holds(kind, each) for each in value)
+    return isinstance(value, kind)
 
 
 def _allow_node() -> None:

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from opsdk.core.op import Op
+from opsdk.core.views import as_outputs
 from opsdk.errors import InferenceError, UnimplementedError
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import TENSOR, Form, join, owners, split
@@ -59,9 +60,14 @@ class Backward:
             "output": join(self.outputs, tensors),
             "output_grad": join(self.outputs, grads),
         }
-        form, arguments = split(sides[side][slot] for side, slot in gradient.sources)
-        call = FlatCall(gradient.op, form, [attrs[index] for index in gradient.attrs])
-        by_slot = dict(zip(gradient.targets, apply(call, arguments), strict=True))
+        op, own_attrs = gradient.op, [attrs[index] for index in gradient.attrs]
+        inputs = [sides[side][slot] for side, slot in gradient.sources]
+        if op.schema.has_inplace:  # What it would overwrite is the framework's, and may be shared.
+            form, arguments = split(inputs)
+            results = apply(FlatCall(op, form, own_attrs), arguments)
+        else:
+            results = as_outputs(op, op(*inputs, *own_attrs))
+        by_slot = dict(zip(gradient.targets, results, strict=True))
 
         input_grads = []
         for slot, entry in enumerate(self.inputs):

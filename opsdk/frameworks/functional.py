@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from typing import Any
 
+from numpy.typing import NDArray
+
 from opsdk.core.arguments import is_number
 from opsdk.core.attrs import Attr
 from opsdk.core.links import Adapter
@@ -21,6 +23,10 @@ class FunctionalAdapter(Adapter):
 
     def coerce(self, attr: Attr, value: Any) -> Any:
         return attr.coerce(value)
+
+    def constant(self, array: NDArray[Any]) -> Any:
+        """A copy, or else the caller could change what has been saved for the backward pass."""
+        return self.from_numpy(array.copy())
 
     def flatten(self, op: Op, inputs: list[Any], attrs: list[Any]) -> tuple[FlatCall, list[Any]]:
         """A caller's arguments as a flat call, and the framework's own tensors."""
@@ -46,8 +52,7 @@ class FunctionalAdapter(Adapter):
             return value
         if self._holds_tensor(value):
             raise InvalidTypeError("expected one tensor, received a list of them; stack them")
-        # A copy, or else the caller could change what has been saved for the backward pass.
-        return self.from_numpy(as_array(value).copy())
+        return self.constant(as_array(value))
 
     def _holds_tensor(self, value: Any) -> bool:
         if isinstance(value, list | tuple):

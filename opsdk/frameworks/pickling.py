@@ -37,7 +37,7 @@ def _is_published(op: Op) -> bool:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
-        if not isinstance(value, Op):
+        if not isinstance(value, Op) or type(value).__reduce__ is not Op.__reduce__:
             return super().reducer_override(value)
         if _is_published(value):
             return _published_v1, (value.name,)

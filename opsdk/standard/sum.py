@@ -94,9 +94,8 @@ class Sum(Op):
         if isinstance(xs, list | tuple):
             if any(isinstance(each, TensorArray) for each in (*xs, out)):
                 return sum_arrays(self, xs, out)
-            kept = without_empties(xs)
             # A framework gets them all, because it owes the empty ones a gradient too.
-            if len(kept) < len(xs) and self._adapter(inputs, out) is None:
+            if self._adapter(inputs, out) is None and len(kept := without_empties(xs)) < len(xs):
                 check_one_device(xs)
                 xs = kept
         return super()._apply([xs], attrs, out)

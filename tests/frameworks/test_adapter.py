@@ -15,9 +15,6 @@ from support import declare, make_op, values
 class Box:
     array: np.ndarray
 
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
 
 class BoxAdapter(opsdk.Adapter):
     name = "box"

@@ -13,7 +13,7 @@ import opsdk
 from frameworks import zoo
 from opsdk import Grad, ops
 from opsdk.core.interception import intercept
-from support import assert_same_bits, declare, make_op, run_python, values
+from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
 
 class Torch:
@@ -257,6 +257,31 @@ def test_a_tensor_moves_to_a_simulated_device(host, simulated):
     assert values(zoo.c_cube(moved)) == [[1, 27], [8, 64]]
 
 
+@pytest.fixture(scope="module")
+def loaded():
+    sources = ROOT / "tests" / "native" / "paddle" / "sources"
+    return opsdk.load("portable", [sources / "gradients.cc", sources / "maths.cc"], ["-O0"])
+
+
+@pytest.mark.once
+def test_an_op_from_a_paddle_source_is_differentiated(autograd, loaded):
+    def loss(x):
+        return loaded.join([loaded.growth(x, 2.0), x]).sum()
+
+    assert values(autograd.grad(loss, autograd.tensor([0]))) == [[3]]
+    second = autograd.second(lambda x: loaded.growth(x, 2.0).sum(), autograd.tensor([0]))
+    assert values(second) == [4]
+
+
+@pytest.mark.once
+def test_an_op_from_a_paddle_source_compiles(loaded):
+    def function(x):
+        return loaded.join([loaded.growth(x, 2.0), x])
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert values(Torch().grad(lambda x: compiled(x).sum(), torch.zeros(2))) == [[3, 3]]
+
+
 def test_two_frameworks_cannot_share_a_call():
     tensors = {"jax": Jax.tensor([1]), "paddle": Paddle.tensor([1]), "torch": Torch.tensor([1])}
     tensors["opsdk"] = opsdk.to_tensor([1], dtype="float32")
@@ -280,6 +305,9 @@ def test_an_in_place_op_returns_the_tensor_that_it_updated(mutable):
     column = base[:, 1]
     assert zoo.scale_(column, mutable.tensor([10, 100])) is column
     assert values(base) == [[1, 20], [3, 400]]
+    array = np.array([1, 2], np.float32)
+    assert zoo.scale_(array, column) is array
+    assert values(array) == [20, 800]
 
 
 def test_out_names_where_the_result_goes(mutable):

@@ -117,6 +117,15 @@ def test_scan_and_checkpoint_are_differentiated(cube):
     assert_allclose(actual, expected, rtol=1e-5)
 
 
+def test_shard_map_knows_what_an_output_varies_over():
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:1], "i"), jax.sharding.PartitionSpec
+    mapped = jax.shard_map(
+        zoo.multiply, mesh=mesh, in_specs=(spec(), spec("i")), out_specs=spec("i")
+    )
+    gradient = jax.jit(jax.grad(lambda x, y: mapped(x, y).sum(), (0, 1)))
+    assert values(gradient(jnp.array([2.0]), jnp.array([3.0, 4]))) == [[7], [2, 2]]
+
+
 def test_complex_gradients_follow_jaxs_convention():
     check_grads(zoo.square, (jnp.array([1 + 2j, 3 - 1j]),), 1, ["rev"], eps=1e-2)
 

@@ -204,6 +204,7 @@ def test_torch_func_transforms_compose(cube):
     close(torch.vmap(torch.vmap(torch.func.grad(lambda x: cube(x).sum())))(x), 3 * x**2)
     close(torch.func.grad(lambda x: torch.vmap(cube)(x).sum())(x), 3 * x**2)
     close(torch.func.jacrev(torch.func.jacrev(cube))(torch.tensor(2.0)), torch.tensor(12.0))
+    close(torch.func.functionalize(cube)(x), x**3)
     close(torch.func.vjp(cube, x)[1](x)[0], 3 * x**3)
 
 
@@ -267,6 +268,39 @@ def test_every_form_compiles():
 
 
 @pytest.mark.once
+def test_lists_and_arrays_become_constants_of_the_graph():
+    pool = compiled(lambda x: zoo.sequence_pool(zoo.multiply(x, np.float32([2])), [0, 2, 3]))
+    assert values(pool(torch.ones(3, 1))) == [[4], [2]]
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_call_without_tensors_stays_out_of_the_graph():
+    def function(x, array, on_device):
+        return x + 1, zoo.py_cube(array), zoo.c_cube(on_device)
+
+    arguments = torch.ones(1), np.array([2.0]), opsdk.to_tensor([3.0], "npu")
+    results = torch.compile(function, backend="eager")(*arguments)
+    assert list(map(type, results)) == list(map(type, arguments))
+    assert values(results) == [[2], [8], [27]]
+
+
+def test_a_kernel_is_not_traced_after_a_graph_break():
+    def kernel(x):
+        seen.append(torch.compiler.is_dynamo_compiling())
+        return x + 1
+
+    def function(x, array):
+        for _ in range(2):  # A break in a loop leaves the whole frame to Python.
+            torch._dynamo.graph_break()
+            x, array = op(x), op(array)
+        return x, array
+
+    op, seen = declare(kernel).Build(), []
+    assert values(torch.compile(function, backend="eager")(torch.ones(1), np.ones(1))) == [[3], [3]]
+    assert seen == [False] * 4
+
+
+@pytest.mark.once
 def test_a_shape_function_that_needs_ints_still_compiles():
     op = declare(lambda x: x.ravel()).SetInferShapeFn(lambda x: (int(np.prod(x)),)).Build()
     fast = compiled(lambda x: op(x) + 1, dynamic=True)
@@ -327,6 +361,26 @@ def test_the_first_call_of_all_may_be_a_compiled_one():
         function = torch.compile(lambda x: opsdk.ops.tile(x, [2]), fullgraph=True, backend="eager")
         assert function(torch.ones(1)).tolist() == [1, 1]
     """)
+
+
+@pytest.mark.once
+def test_a_new_process_loads_an_exported_program_once_it_has_registered_the_op(tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return ops.sum([x, ops.tile(x[:1], [2])])
+
+    torch.export.save(torch.export.export(Model(), (torch.ones(2),)), tmp_path / "model.pt2")
+    run_python(
+        """
+        import torch
+        from opsdk import ops
+        from opsdk.frameworks.torch import register
+
+        register(ops.sum), register(ops.tile)
+        assert torch.export.load("model.pt2").module()(torch.tensor([1.0, 2])).tolist() == [2, 3]
+        """,
+        cwd=tmp_path,
+    )
 
 
 @pytest.mark.once

@@ -48,6 +48,7 @@ class JaxAdapter(FunctionalAdapter):
         form = primitive.output_form(call, tensors)
         if not any(isinstance(each, jax.core.Tracer) for each in tensors):
             return join(form, opsdk_p.bind(*tensors, call=call))
+        tensors = _varying_alike(tensors)
         outputs = flatten(primitive.infer(call, tensors))
         if not any(jnp.issubdtype(spec.dtype, jnp.inexact) for spec in outputs):
             return join(form, opsdk_p.bind(*jax.lax.stop_gradient(tensors), call=call))
@@ -72,6 +73,16 @@ def _promoted(arrays: list[Any]) -> list[Any]:
     if lead is None:
         return arrays
     return [it.astype(jnp.result_type(it, lead)) if is_number(it) else it for it in arrays]
+
+
+def _varying_alike(arrays: list[Any]) -> list[Any]:
+    """Within `shard_map`, an output varies over each mesh axis that any input varies over."""
+    axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    union = frozenset().union(*axes)
+    return [
+        jax.lax.pcast(array, tuple(sorted(union - own)), to="varying") if own != union else array
+        for array, own in zip(arrays, axes, strict=True)
+    ]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))

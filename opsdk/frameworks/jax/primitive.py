@@ -1,6 +1,7 @@
 """The one JAX primitive, whose parameter is a flat call: its evaluation, types and batching."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -22,9 +23,9 @@ opsdk_p.multiple_results = True
 
 
 def dtype_of(array: Any) -> DType:
-    if array.dtype.name not in ALL.names:
+    if array.dtype not in ALL:
         raise InvalidTypeError(f"opsdk has no dtype {array.dtype}; it has {ALL}")
-    return as_dtype(array.dtype.name)
+    return as_dtype(array.dtype)
 
 
 def to_numpy(array: Any) -> NDArray[Any]:
@@ -75,8 +76,10 @@ def _abstract(*avals: Any, call: FlatCall) -> list[Any]:
                 f"{call.op.name}: the size of output '{slot.name}' depends on the data, and "
                 "jax.jit, vmap and scan need static shapes; call the op outside them"
             )
+    whole = avals[0].sharding.update(spec=jax.sharding.PartitionSpec())
+    like = partial(avals[0].update, weak_type=False, sharding=whole)
     return [
-        jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(dtype))
+        like(shape=shape, dtype=jax.dtypes.canonicalize_dtype(dtype))
         for dtype, shape in flatten(outputs)
     ]
 

@@ -36,7 +36,11 @@ def _record_result(op: Op, inputs: list[Any], attrs: list[Any], result: Any) -> 
 class PaddleAdapter(MutableAdapter):
     name = "paddle"
     bridge = _replay.Bridge(
-        (paddle.Tensor, EagerParamBase), from_dlpack_type, _classify, _record_result
+        (paddle.Tensor, EagerParamBase),
+        from_dlpack_type,
+        _classify,
+        _record_result,
+        paddle.Tensor._bump_inplace_version,
     )
 
     def accepts(self, value: object) -> bool:

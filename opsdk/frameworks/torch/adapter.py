@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from torch.autograd.graph import increment_version
 
 from opsdk import _replay
 from opsdk.core.arguments import out_values
@@ -25,7 +26,11 @@ _SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 class TorchAdapter(MutableAdapter):
     name = "torch"
     bridge = _replay.Bridge(
-        tensors.PLAIN_TYPES, from_dlpack_type, tensors.classify, autograd.record_result
+        tensors.PLAIN_TYPES,
+        from_dlpack_type,
+        tensors.classify,
+        autograd.record_result,
+        increment_version,
     )
 
     def accepts(self, value: object) -> bool:
@@ -56,7 +61,10 @@ class TorchAdapter(MutableAdapter):
         target.copy_(value)
 
     def mark_changed(self, tensor: Any) -> None:
-        torch.autograd.graph.increment_version(tensor)
+        increment_version(tensor)
+
+    def constant(self, array: NDArray[Any]) -> Any:
+        return torch.ops.aten.lift_fresh.default(super().constant(array))  # A tracer adopts it.
 
     def coerce(self, attr: Attr, value: Any) -> Any:
         """An int may stay a symbol."""
@@ -86,7 +94,7 @@ class TorchAdapter(MutableAdapter):
                 return outputs
             return list(autograd.record(call.op, call.form, call.attrs, given, outputs))
         form = output_form(call, given)
-        if torch._C._are_functorch_transforms_active():
+        if tensors.is_differentiated_by_transform():
             task = _Task(call, backward_of(call.op, call.form, form))
             return join(form, OpsdkTransformed.apply(task, *given))
         return join(form, operator_for(call.op, self)(call, given))
@@ -107,7 +115,7 @@ class _Task:
 
 
 class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
-    """A call under `torch.func`, whose transforms do not reach an operator's own autograd."""
+    """A call under `torch.func.grad` and its kin, which do not reach an operator's own autograd."""
 
     generate_vmap_rule = True
 

@@ -11,8 +11,8 @@ from torch._C import (
     _len_torch_dispatch_stack,
     is_grad_enabled,
 )
+from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
 
 from opsdk.dtypes import ALL, DType, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
@@ -52,6 +52,11 @@ def is_watched() -> bool:
     )
 
 
+def is_differentiated_by_transform() -> bool:
+    kinds = (each.key() for each in get_interpreter_stack() or ())
+    return any(kind in (TransformType.Grad, TransformType.Jvp) for kind in kinds)
+
+
 def has_memory(tensor: Any) -> bool:
     """Whether it is a plain tensor whose values are somewhere in the host's memory."""
     return bool(
@@ -74,8 +79,7 @@ def is_tracked(tensor: Any) -> bool:
 def classify(tensor: Any) -> bool | None:
     """For the bridge, which refuses by itself a tensor that has no memory."""
     if (
-        is_dynamo_compiling()
-        or is_watched()
+        is_watched()
         or tensor.is_neg()
         or tensor.is_conj()
         or forward_ad._current_level >= 0
