@@ -26,15 +26,22 @@ def new_handle(op: Op) -> str:
 
 
 def is_reading() -> bool:
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    """Whether it is tracing this frame, or has passed over it and would trace those below."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    torch = sys.modules["torch"]
+    return bool(
+        torch.compiler.is_dynamo_compiling()
+        or torch._C._dynamo.eval_frame.get_eval_frame_callback()
+    )
 
 
 def call(handle: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     torch = sys.modules["torch"]
-    if not _holds(torch.Tensor, [*args, *kwargs.values()]):  # The call is none of its business.
-        return torch.compiler.disable(opsdk_call)(handle, *args, **kwargs)
-    _allow_node()
-    return opsdk_call(handle, *args, **kwargs)
+    if torch.compiler.is_dynamo_compiling() and _holds(torch.Tensor, [*args, *kwargs.values()]):
+        _allow_node()
+        return opsdk_call(handle, *args, **kwargs)
+    return torch.compiler.disable(opsdk_call)(handle, *args, **kwargs)
 
 
 def opsdk_call(handle: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -122,8 +122,22 @@ def test_shard_map_knows_what_an_output_varies_over():
     mapped = jax.shard_map(
         zoo.multiply, mesh=mesh, in_specs=(spec(), spec("i")), out_specs=spec("i")
     )
-    gradient = jax.jit(jax.grad(lambda x, y: mapped(x, y).sum(), (0, 1)))
-    assert values(gradient(jnp.array([2.0]), jnp.array([3.0, 4]))) == [[7], [2, 2]]
+    gradient = jax.grad(lambda x, y: mapped(x, y).sum(), (0, 1))
+    for function in gradient, jax.jit(gradient):
+        assert values(function(jnp.array([2.0]), jnp.array([3.0, 4]))) == [[7], [2, 2]]
+
+
+def test_a_gradient_is_sharded_as_its_input_is():
+    with jax.set_mesh(jax.make_mesh([1], ["i"])):
+        x = jax.device_put(jnp.array([1.0, 2]), jax.sharding.PartitionSpec("i"))
+        gradient = jax.jit(jax.grad(lambda x: zoo.c_cube(x).sum()))(x)
+        assert (values(gradient), jax.typeof(gradient)) == ([3, 12], jax.typeof(x))
+
+
+def test_stop_gradient_shields_an_op_with_no_grad_op():
+    gradient = jax.grad(lambda x: (x * jax.lax.stop_gradient(zoo.reverse(x))).sum())
+    for function in gradient, jax.jit(gradient):
+        assert values(function(jnp.array([1.0, 2]))) == [2, 1]
 
 
 def test_complex_gradients_follow_jaxs_convention():

@@ -353,14 +353,21 @@ def test_a_module_that_holds_an_op_can_be_copied():
 
 
 @pytest.mark.once
-def test_the_first_call_of_all_may_be_a_compiled_one():
-    run_python("""
-        import torch
-        import opsdk
+def test_a_script_that_starts_compiled_is_not_served_an_old_grad_op_from_the_cache():
+    script = """
+        import os
+        import opsdk, torch
+        from opsdk import Grad
 
-        function = torch.compile(lambda x: opsdk.ops.tile(x, [2]), fullgraph=True, backend="eager")
-        assert function(torch.ones(1)).tolist() == [1, 1]
-    """)
+        name, slope = os.environ["GRAD"].split()
+        grad = opsdk.build_op(name).Inputs([Grad("Out")]).Outputs([Grad("X")])
+        op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"]).SetKernelFn(lambda x: x)
+        op = op.SetGradOp(grad.SetKernelFn(lambda g: int(slope) * g).Build()).Build()
+        x = torch.ones(1, requires_grad=True)
+        torch.compile(lambda x: opsdk.ops.tile(op(x), [2]), fullgraph=True)(x).sum().backward()
+        print(x.grad.item())
+    """
+    assert [run_python(script, GRAD=it).stdout for it in ("old 2", "new 3")] == ["4.0\n", "6.0\n"]
 
 
 @pytest.mark.once

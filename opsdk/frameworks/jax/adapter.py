@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
 from numpy.typing import NDArray
 
 from opsdk.core.op import Op
@@ -20,7 +19,7 @@ from opsdk.frameworks.form import join
 from opsdk.frameworks.functional import FunctionalAdapter
 from opsdk.frameworks.jax import primitive
 from opsdk.frameworks.jax.primitive import opsdk_p
-from opsdk.runtime.call import Spec, flatten
+from opsdk.runtime.call import flatten
 
 
 class JaxAdapter(FunctionalAdapter):
@@ -53,7 +52,7 @@ class JaxAdapter(FunctionalAdapter):
         if not any(jnp.issubdtype(spec.dtype, jnp.inexact) for spec in outputs):
             return join(form, opsdk_p.bind(*jax.lax.stop_gradient(tensors), call=call))
         backward = backward_of(call.op, call.form, form)
-        likes = tuple(Spec(each.dtype, each.shape) for each in tensors)
+        likes = tuple(map(jax.typeof, tensors))
         results = list(_differentiable(call, backward, likes, *tensors))
         for index in backward.constant:
             results[index] = jax.lax.stop_gradient(results[index])
@@ -90,37 +89,34 @@ def _differentiable(call: FlatCall, backward: Backward, likes: Any, *arrays: Any
     return opsdk_p.bind(*arrays, call=call)
 
 
-def _forward(call: FlatCall, backward: Backward, likes: Any, *primals: Any) -> Any:
-    arrays = [primal.value for primal in primals]
+def _forward(call: FlatCall, backward: Backward, likes: Any, *arrays: Any) -> Any:
     outputs = _differentiable(call, backward, likes, *arrays)  # A second order differentiates this.
     return outputs, [(*arrays, *outputs)[index] for index in backward.saved]
 
 
 def _backward(
-    call: FlatCall, backward: Backward, likes: Sequence[Spec], saved: Any, cotangents: Any
+    call: FlatCall, backward: Backward, likes: Sequence[Any], saved: Any, cotangents: Any
 ) -> tuple[Any, ...]:
     """JAX's cotangents are the conjugates of the gradients that a grad op deals in."""
-    if all(isinstance(each, SymbolicZero) for each in cotangents):
-        return (None,) * len(likes)
     saved = list(map(jnp.asarray, saved))  # JAX may have kept a scalar as Python's own.
     grads = backward(ADAPTER.apply, call.attrs, saved, list(map(_as_gradient, cotangents)))
     return tuple(_as_cotangent(call.op.name, *pair) for pair in zip(grads, likes, strict=True))
 
 
-_differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
+_differentiable.defvjp(_forward, _backward)
 
 
 def _as_gradient(cotangent: Any) -> Any:
     if cotangent.dtype == jax.dtypes.float0:  # That of an output which holds integers.
         return jnp.zeros(cotangent.shape, int)
-    if isinstance(cotangent, SymbolicZero):
-        return jnp.zeros(cotangent.shape, cotangent.dtype)
     return jnp.conj(cotangent)
 
 
-def _as_cotangent(name: str, grad: Any, like: Spec) -> Any:
+def _as_cotangent(name: str, grad: Any, like: Any) -> Any:
     if grad is None or not jnp.issubdtype(like.dtype, jnp.inexact):
         return None
     if grad.shape != like.shape:
         grad = grad.sum(summed_axes(name, like.shape, grad.shape)).reshape(like.shape)
+    if any(like.sharding.spec):
+        grad = jax.sharding.reshard(grad, like.sharding)
     return (jnp.conj(grad) if like.dtype.kind == "c" else grad.real).astype(like.dtype)

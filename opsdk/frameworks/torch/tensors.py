@@ -78,11 +78,6 @@ def is_tracked(tensor: Any) -> bool:
 
 def classify(tensor: Any) -> bool | None:
     """For the bridge, which refuses by itself a tensor that has no memory."""
-    if (
-        is_watched()
-        or tensor.is_neg()
-        or tensor.is_conj()
-        or forward_ad._current_level >= 0
-    ):
+    if is_watched() or tensor.is_neg() or tensor.is_conj() or forward_ad._current_level >= 0:
         return None
     return tensor.requires_grad and is_grad_enabled()  # type: ignore[no-any-return]
