@@ -50,7 +50,7 @@ class OpenClStream(opsdk.BackendStream):
 
     def launch(self, loaded: Any, call: opsdk.Call) -> None:
         kernels, element = loaded
-        name, grid, group, *values = elementwise.attrs(element, call) if element else call.attrs
+        name, ranges, *values = elementwise.attrs(element, call) if element else call.attrs
         arguments = [x.span.handle for x in elementwise.tensors(call)]
         arguments += map(self._argument, values)
         given = ["value" if isinstance(each, np.generic) else "pointer" for each in arguments]
@@ -60,7 +60,8 @@ class OpenClStream(opsdk.BackendStream):
             kernel, expected = kernels[name]
             if given != expected:  # A driver would take a number for an address, and crash.
                 raise TypeError(f"it takes {expected}, and received {given}")
-            kernel(_unforked(self._queue), grid, group, *arguments)
+            for grid, group, offset in ranges:
+                kernel(_unforked(self._queue), grid, group, *arguments, global_offset=offset)
         except (TypeError, cl.LogicError) as error:
             raise errors.InvalidArgumentError(f"cannot launch the kernel {name}: {error}") from None
         if element and element.has_checks:

@@ -19,7 +19,7 @@ def source(element: Any) -> str:
     if any(dtype.kind == "c" for dtype in element.tensors):
         raise errors.UnimplementedError("elementwise: OpenCL C has no complex arithmetic")
     pointers = {f"opsdk_{k}": f"__global opsdk_{each} *" for k, each in enumerate(element.tensors)}
-    names = pointers | {"opsdk_count": "long", "opsdk_walks": "opsdk_table"}
+    names = pointers | {"opsdk_walks": "opsdk_table"}
     for name, dtype, kind, _ in element.parameters:
         names[name] = f"__global const opsdk_{dtype} *" if kind == "array" else f"opsdk_{dtype}"
     return read("types", "walks", "c_dialect") + Template(read("elementwise")).substitute(

@@ -1,4 +1,4 @@
-"""Programs in the format "opencl". A launch's attrs are a kernel's name, grid, group and values."""
+"""The format "opencl". Attrs are a kernel's name, each (grid, group, offset), and its values."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -46,7 +46,7 @@ def launch(
     sides = [[copies.get(x, x) for x in side] for side in (inputs, outputs)]
     if all(grid):
         code = program(source, (*inputs, *outputs)[0].dtype)
-        attrs = name, tuple(grid), group and tuple(group), *values
+        attrs = name, [(tuple(grid), group and tuple(group), None)], *values
         ctx.stream.launch(code, sides[0], sides[1], attrs, name=name)
     for view in copies.keys() & set(outputs):
         ctx.stream.copy(view, copies[view])

@@ -1,6 +1,5 @@
 """Walks, which tell each work item where its element of a tensor is. cl/walks.cl reads them."""
 
-import math
 from collections.abc import Sequence
 from itertools import accumulate, chain, zip_longest
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from opsdk import Tensor
 
-_GROUP = 256  # One size for every launch, because PoCL compiles a kernel anew for each.
+_GROUP = 256  # Fixed, because PoCL compiles a kernel anew for each size of group.
 
 
 def walk(x: Tensor, axes: Sequence[tuple[int, int]] = ()) -> list[int]:
@@ -33,10 +32,11 @@ def tiled(x: Tensor, shape: Sequence[int]) -> list[int]:
 
 
 def over(count: int, walks: Sequence[list[int]]) -> tuple[Any, ...]:
-    """The grid and the group for `count` work items, then the arguments `count` and `walks`."""
+    """Ranges of exactly `count` work items, since a bounds check stops vectorising; the table."""
+    rest = count % _GROUP
+    ranges = [((count - rest,), (_GROUP,), (0,)), ((rest,), (1,), (count - rest,))]
     starts = accumulate(map(len, walks[:-1]), initial=len(walks))
-    table = np.array([*starts, *chain(*walks)], np.int64)
-    return (math.ceil(count / _GROUP) * _GROUP,), (_GROUP,), np.int64(count), table
+    return [each for each in ranges if all(each[0])], np.array([*starts, *chain(*walks)], np.int64)
 
 
 def broadcasting(tensors: Sequence[Tensor]) -> tuple[Any, ...]:

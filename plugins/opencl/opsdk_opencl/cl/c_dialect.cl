@@ -39,13 +39,13 @@ OPSDK_OVERLOAD double opsdk_abs(double x) { return fabs(x); }
 #else
 #define OPSDK_WITH_DOUBLE(name, type)
 #endif
-#define OPSDK_WITH(name, integer) \
+#define OPSDK_WITH(name, integer)                                      \
   OPSDK_WIDEN_2(name, integer, int) OPSDK_WIDEN_2(name, integer, long) \
   OPSDK_BOTH_WAYS(name, integer, float) OPSDK_WITH_DOUBLE(name, integer)
-#define OPSDK_UNARY(name) \
+#define OPSDK_UNARY(name)                            \
   OPSDK_WIDEN_1(name, int) OPSDK_WIDEN_1(name, long) \
   static inline float name##f(float x) { return name(x); }
-#define OPSDK_BINARY(name) \
+#define OPSDK_BINARY(name)                                                    \
   OPSDK_WITH_DOUBLE(name, float) OPSDK_WITH(name, int) OPSDK_WITH(name, long) \
   static inline float name##f(float x, float y) { return name(x, y); }
 
@@ -65,12 +65,12 @@ static inline void opsdk_fail(__global char *failure, __constant char *message) 
   for (int k = 0; k < 252 && message[k]; ++k) failure[4 + k] = message[k];
 }
 
-#define OPSDK_CHECK(condition, ...)                                                \
-  do {                                                                             \
-    if (!(condition)) {                                                            \
-      opsdk_fail(opsdk_failure, "the check " #condition " failed " #__VA_ARGS__);  \
-      return;                                                                      \
-    }                                                                              \
+#define OPSDK_CHECK(condition, ...)                                               \
+  do {                                                                            \
+    if (!(condition)) {                                                           \
+      opsdk_fail(opsdk_failure, "the check " #condition " failed " #__VA_ARGS__); \
+      return;                                                                     \
+    }                                                                             \
   } while (0)
 
 /* In C these are free to be the names of slots, attrs and variables. */

@@ -1,26 +1,32 @@
 /* A comparison is the set of outcomes for which it is true, so one program serves all six. */
 enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 
-#define ORDERED(type) \
-  OPSDK_OVERLOAD int outcome(type x, type y) { \
-    return (x < y) * LESS | (x == y) * EQUAL | (x > y) * GREATER | ((x != x) | (y != y)) * UNORDERED; \
+#define ORDERED(type)                                                  \
+  OPSDK_OVERLOAD int outcome(type x, type y) {                         \
+    int order = (x < y) * LESS | (x == y) * EQUAL | (x > y) * GREATER; \
+    return order | !order * UNORDERED;                                 \
   }
 #define COMPLEX(type) \
   OPSDK_OVERLOAD int outcome(type x, type y) { return all(x == y) ? EQUAL : UNORDERED; }
 
-ORDERED(int) ORDERED(uint) ORDERED(long) ORDERED(ulong) ORDERED(float) COMPLEX(float2)
+ORDERED(int)
+ORDERED(uint)
+ORDERED(long)
+ORDERED(ulong)
+ORDERED(float)
+COMPLEX(float2)
 #ifdef cl_khr_fp64
-ORDERED(double) COMPLEX(double2)
+ORDERED(double)
+COMPLEX(double2)
 #endif
 
-#define COMPARE(name, is_dense)                                                                   \
-  kernel void name(global const data_t *x, global const data_t *y, global uchar *out, long count, \
-                   opsdk_table walks, int outcomes) {                                             \
-    long i = get_global_id(0);                                                                    \
-    if (i >= count) return;                                                                       \
-    acc_t left = OPSDK_LOAD(x, opsdk_position(walks, 0, i, is_dense));                            \
-    acc_t right = OPSDK_LOAD(y, opsdk_position(walks, 1, i, is_dense));                           \
-    out[opsdk_first(walks, 2) + i] = (outcome(left, right) & outcomes) != 0;                      \
+#define COMPARE(name, is_dense)                                                       \
+  kernel void name(global const data_t *x, global const data_t *y, global uchar *out, \
+                   opsdk_table walks, int outcomes) {                                 \
+    long i = get_global_id(0);                                                        \
+    acc_t left = OPSDK_LOAD(x, opsdk_position(walks, 0, i, is_dense));                \
+    acc_t right = OPSDK_LOAD(y, opsdk_position(walks, 1, i, is_dense));               \
+    out[opsdk_first(walks, 2) + i] = (outcome(left, right) & outcomes) != 0;          \
   }
 
 COMPARE(opsdk_dense, true)

@@ -6,7 +6,6 @@ $preamble
 
 static inline __attribute__((always_inline)) void opsdk_element(
     $parameters, __global char *opsdk_failure, bool opsdk_is_dense) {
-  if (get_global_id(0) >= opsdk_count) return;
   $moves
   const long opsdk_i = 0; /* Each pointer is now at this work item's element. */
   {

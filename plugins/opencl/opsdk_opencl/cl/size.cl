@@ -1,3 +1,3 @@
-kernel void size(global long *out, long count, opsdk_table walks, long elements) {
-  if (get_global_id(0) < count) out[opsdk_first(walks, 0)] = elements;
+kernel void size(global long *out, opsdk_table walks, long elements) {
+  out[opsdk_first(walks, 0)] = elements;
 }

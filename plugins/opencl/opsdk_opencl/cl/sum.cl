@@ -1,12 +1,11 @@
 /* Adds up to eight terms, in order. `done` came before, and `left` are to come, these included.
  * A longer sum waits in `partial`, unrounded: `out` may be a term that has yet to be read. */
 kernel void opsdk_dense(global const data_t *x0, global const data_t *x1, global const data_t *x2,
-                  global const data_t *x3, global const data_t *x4, global const data_t *x5,
-                  global const data_t *x6, global const data_t *x7, global acc_t *partial,
-                  global data_t *out, long count, opsdk_table walks, long done, long left) {
+                        global const data_t *x3, global const data_t *x4, global const data_t *x5,
+                        global const data_t *x6, global const data_t *x7, global acc_t *partial,
+                        global data_t *out, opsdk_table walks, long done, long left) {
 #define TERM(k) OPSDK_LOAD(x##k, opsdk_first(walks, k) + i)
   long i = get_global_id(0);
-  if (i >= count) return;
   acc_t total = done ? partial[i] + TERM(0) : TERM(0);
   if (left > 1) total += TERM(1);
   if (left > 2) total += TERM(2);

@@ -1,8 +1,7 @@
 /* Walk 0 finds an element's first copy, and walk 1 goes from copy to copy in the CPU's order. */
-kernel void tile_grad(global const data_t *out_grad, global data_t *x_grad, long count,
-                      opsdk_table walks, long copies) {
+kernel void tile_grad(global const data_t *out_grad, global data_t *x_grad, opsdk_table walks,
+                      long copies) {
   long i = get_global_id(0);
-  if (i >= count) return;
   long within = opsdk_step(walks, 0, i) - opsdk_first(walks, 0);
   acc_t total = 0;
   for (long copy = 0; copy < copies; ++copy) {
