@@ -1,8 +1,11 @@
 """plugins/opencl, installed as a user would: first with no driver, then with PoCL."""
 
+import re
+
 import pytest
 
 from installing import copy_checkout
+from support import ROOT
 
 pytestmark = pytest.mark.once
 
@@ -31,5 +34,8 @@ def test_it_is_harmless_without_a_driver_and_conforms_with_one(environment, tmp_
     monkeypatch.delenv("OCL_ICD_VENDORS")
     environment.pip("install", "pyopencl[pocl]", "pytest")
     environment.run("pytest", plugin / "tests")
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/opencl.md").read_text(), re.S)
+    assert snippets
+    environment.run("python", "-c", "".join(snippets))
     # Only the two checks that launch C may be unsupported.
     assert environment.run("opsdk", "conformance", "opencl").endswith(" 0 fail, 2 unsupported\n")

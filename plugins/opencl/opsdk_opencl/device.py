@@ -50,9 +50,8 @@ class OpenClStream(opsdk.BackendStream):
 
     def launch(self, loaded: Any, call: opsdk.Call) -> None:
         kernels, element = loaded
-        name, ranges, *values = elementwise.attrs(element, call) if element else call.attrs
-        arguments = [x.span.handle for x in elementwise.tensors(call)]
-        arguments += map(self._argument, values)
+        memory, name, ranges, *values = elementwise.attrs(element, call) if element else call.attrs
+        arguments = [self._argument(each) for each in (*memory, *values)]
         given = ["value" if isinstance(each, np.generic) else "pointer" for each in arguments]
         try:
             if name not in kernels:
@@ -66,10 +65,13 @@ class OpenClStream(opsdk.BackendStream):
             raise errors.InvalidArgumentError(f"cannot launch the kernel {name}: {error}") from None
         if element and element.has_checks:
             self.download(values[-1], Span(arguments[-1], 0, values[-1].nbytes))
-            if failure := values[-1].tobytes().strip(b"\0\1").decode(errors="replace"):
+            if failure := values[-1].tobytes().strip(b"\0\1 ").decode(errors="replace"):
                 raise errors.InvalidArgumentError(f"{call.name}: {failure}")
 
     def _argument(self, value: Any) -> Any:
+        if isinstance(value, Span):
+            buffer, offset, nbytes = value
+            return buffer.get_sub_region(offset, nbytes) if offset and nbytes else buffer
         if not isinstance(value, np.ndarray):
             return value
         context, flags = _unforked(self._queue).context, cl.mem_flags.COPY_HOST_PTR
@@ -89,6 +91,8 @@ class OpenClDevice(opsdk.BackendDevice):
 
     def __init__(self, device: cl.Device) -> None:
         self.description = f"{device.name.strip()} ({device.platform.name})"
+        if not device.single_fp_config & cl.device_fp_config.DENORM:
+            self.description += ", which flushes subnormal floats to zero"
         self.dtypes = opsdk.dtypes.ALL - ["float64", "complex128"] * (not device.double_fp_config)
         self.memory = device.global_mem_size
         self._largest = device.max_mem_alloc_size

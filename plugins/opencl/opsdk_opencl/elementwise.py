@@ -5,14 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from opsdk import Call, Tensor, errors
+from opsdk import Call, errors
 from opsdk_opencl.programs import read
 from opsdk_opencl.walks import broadcasting
-
-
-def tensors(call: Call) -> list[Tensor]:
-    slots = [slot for slot in (*call.inputs, *call.outputs) if slot is not None]
-    return [x for slot in slots for x in (slot if isinstance(slot, list) else [slot])]
 
 
 def source(element: Any) -> str:
@@ -33,5 +28,8 @@ def source(element: Any) -> str:
 
 def attrs(element: Any, call: Call) -> tuple[Any, ...]:
     """What a launch in the format "opencl" would have, ending with room for a check's message."""
+    slots = [slot for slot in (*call.inputs, *call.outputs) if slot is not None]
+    tensors = [x for slot in slots for x in (slot if isinstance(slot, list) else [slot])]
     values = [parameter.value(call.attrs) for parameter in element.parameters]
-    return *broadcasting(tensors(call)), *values, np.zeros(256 * element.has_checks, np.uint8)
+    failure = np.zeros(256 * element.has_checks, np.uint8)
+    return [x.span.handle for x in tensors], *broadcasting(tensors), *values, failure

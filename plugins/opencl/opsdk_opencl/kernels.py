@@ -15,8 +15,8 @@ _LESS, _EQUAL, _GREATER, _UNORDERED = 1, 2, 4, 8  # As in cl/compare.cl.
 
 
 def _run(ctx: Context, file: str, dtype: Any, tensors: Sequence[Tensor], *attrs: Any) -> None:
-    code = program(read("walks", file), dtype)
-    ctx.stream.launch(code, tensors[:-1], tensors[-1:], attrs, name=file)
+    code, buffers = program(read("walks", file), dtype), [x.span.handle for x in tensors]
+    ctx.stream.launch(code, tensors[:-1], tensors[-1:], (buffers, *attrs), name=file)
 
 
 def _wrapping(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -1,4 +1,4 @@
-"""The format "opencl". Attrs are a kernel's name, each (grid, group, offset), and its values."""
+"""The format "opencl". Attrs: the buffers, a kernel's name, each (grid, group, offset), values."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from opsdk import Context, Program, Tensor, errors
+
+_ALIGNMENT = 4096  # Any device can start a sub-buffer here. Other views go by way of a copy.
 
 
 @cache
@@ -37,16 +39,18 @@ def launch(
     launch(ctx, SOURCE, "scale", [x], ctx.outputs, [np.float32(alpha)], grid=[x.size])
     ```
     """
+    if ctx.device.kind != "opencl":
+        raise errors.InvalidArgumentError(f'{name} is for "opencl", but was called on {ctx.device}')
     if untyped := [each for each in values if not isinstance(each, np.generic | np.ndarray)]:
         raise errors.InvalidTypeError(f"{name}: values must have NumPy types, received {untyped}")
-    # A kernel's pointer is to the start of a buffer, so a view from further in goes by a copy.
-    copies = {x: ctx.empty(x.shape, x.dtype) for x in (*inputs, *outputs) if x.span.offset}
+    tensors = *inputs, *outputs
+    copies = {x: ctx.empty(x.shape, x.dtype) for x in tensors if x.span.offset % _ALIGNMENT}
     for view, copy in copies.items():
         ctx.stream.copy(copy, view)
-    sides = [[copies.get(x, x) for x in side] for side in (inputs, outputs)]
     if all(grid):
-        code = program(source, (*inputs, *outputs)[0].dtype)
-        attrs = name, [(tuple(grid), group and tuple(group), None)], *values
-        ctx.stream.launch(code, sides[0], sides[1], attrs, name=name)
+        ins, outs = ([copies.get(x, x) for x in side] for side in (inputs, outputs))
+        spans = [x.span for x in ins + outs]
+        attrs = spans, name, [(tuple(grid), group and tuple(group), None)], *values
+        ctx.stream.launch(program(source, tensors[0].dtype), ins, outs, attrs, name=name)
     for view in copies.keys() & set(outputs):
         ctx.stream.copy(view, copies[view])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import opsdk
-from opsdk.errors import CompileError
+from opsdk.errors import CompileError, SanitizerError
 from opsdk_opencl import launch
 
 SOURCE = """
@@ -36,6 +36,24 @@ def test_a_kernel_with_local_memory_reads_and_writes_views(dtype, on_device):
     whole = opsdk.to_tensor(np.full(502, 7, dtype), "opencl")
     row_sums()(on_device(x), out=whole[1:-1])
     assert whole.numpy().tolist() == [7, *(x[:, ::2] - x[:, 1::2]).sum(1), 7]
+
+
+def test_a_kernel_set_for_the_wrong_device_is_refused():
+    def kernel(x, ctx):
+        launch(ctx, SOURCE, "row_sums", [x], ctx.outputs, grid=[1])
+
+    op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"]).SetKernelFn(kernel).Build()
+    with pytest.raises(ValueError, match='row_sums is for "opencl", but was called on cpu'):
+        op([1.0])
+
+
+def test_the_sanitizer_sees_a_write_out_of_bounds(on_device):
+    x = on_device(np.ones((2, 3), np.int32))
+    with opsdk.sanitize():
+        assert row_sums()(x).numpy().tolist() == [1, 1]
+        overrunning = SOURCE.replace("(out, row, sum);", "(out, row, sum), out[2] = 0;")
+        with pytest.raises(SanitizerError, match="wrote element 2 of the output 'out'"):
+            row_sums(overrunning)(x).numpy()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,10 @@ typedef uchar uint8_t;
 typedef ushort uint16_t;
 typedef uint uint32_t;
 typedef ulong uint64_t;
+#define INT32_MIN INT_MIN
+#define INT32_MAX INT_MAX
+#define INT64_MIN LONG_MIN
+#define INT64_MAX LONG_MAX
 
 #ifdef cl_khr_fp64
 typedef double opsdk_widest;
@@ -42,8 +46,9 @@ OPSDK_OVERLOAD double opsdk_abs(double x) { return fabs(x); }
 #define OPSDK_WITH(name, integer)                                      \
   OPSDK_WIDEN_2(name, integer, int) OPSDK_WIDEN_2(name, integer, long) \
   OPSDK_BOTH_WAYS(name, integer, float) OPSDK_WITH_DOUBLE(name, integer)
-#define OPSDK_UNARY(name)                            \
-  OPSDK_WIDEN_1(name, int) OPSDK_WIDEN_1(name, long) \
+#define OPSDK_UNARY(name)                              \
+  OPSDK_WIDEN_1(name, int) OPSDK_WIDEN_1(name, long)   \
+  OPSDK_WIDEN_1(name, uint) OPSDK_WIDEN_1(name, ulong) \
   static inline float name##f(float x) { return name(x); }
 #define OPSDK_BINARY(name)                                                    \
   OPSDK_WITH_DOUBLE(name, float) OPSDK_WITH(name, int) OPSDK_WITH(name, long) \
@@ -57,6 +62,8 @@ OPSDK_UNARY(log1p) OPSDK_UNARY(log2) OPSDK_UNARY(rint) OPSDK_UNARY(round) OPSDK_
 OPSDK_UNARY(sinh) OPSDK_UNARY(sqrt) OPSDK_UNARY(tan) OPSDK_UNARY(tanh) OPSDK_UNARY(tgamma)
 OPSDK_UNARY(trunc) OPSDK_BINARY(atan2) OPSDK_BINARY(copysign) OPSDK_BINARY(fdim) OPSDK_BINARY(fmax)
 OPSDK_BINARY(fmin) OPSDK_BINARY(fmod) OPSDK_BINARY(hypot) OPSDK_BINARY(pow) OPSDK_BINARY(remainder)
+
+static inline float fmaf(float x, float y, float z) { return fma(x, y, z); }
 
 /* The first work item to fail takes the first word of `failure`, and writes its message after it.
  * OpenCL C cannot format text, so the message is the check as it was written. */
