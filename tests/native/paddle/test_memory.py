@@ -45,7 +45,10 @@ def test_nothing_leaks_over_100_000_calls_of_which_half_fail(habits, sources):
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("compiler", "runtime", "flags"),
-    [("g++", "libasan.so", ""), ("clang++", f"libclang_rt.asan-{platform.machine()}.so", "-shared-libasan")],
+    [
+        ("g++", "libasan.so", ""),
+        ("clang++", f"libclang_rt.asan-{platform.machine()}.so", "-shared-libasan"),
+    ],
 )
 def test_the_header_is_clean_under_address_sanitizer(compiler, runtime, flags):
     libraries = [
