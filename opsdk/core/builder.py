@@ -1,6 +1,7 @@
 """The builder: Paddle's PD_BUILD_OP."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, Self
 
@@ -151,6 +152,7 @@ class OpBuilder:
             )
         inputs = tuple(map(as_slot, _listed(self._inputs, "Inputs")))
         outputs = tuple(map(as_slot, _listed(self._outputs, "Outputs")))
+        outputs = tuple(_renamed_if_taken(slot, inputs) for slot in outputs)
         attrs = tuple(map(parse_attr, _listed(self._attrs, "Attrs")))
         check_names(inputs, outputs, attrs)
         check_slots(inputs, outputs)
@@ -173,6 +175,12 @@ def _listed(items: Any, method: str) -> Iterable[Any]:
     if isinstance(items, str | set | Mapping) or not isinstance(items, Iterable):
         raise InvalidTypeError(f"{method} needs a list, received {items!r}; write {method}([...])")
     return items
+
+
+def _renamed_if_taken(output: Slot, inputs: tuple[Slot, ...]) -> Slot:
+    """The second order of an op such as tanh both takes Grad("Out") and gives one."""
+    is_taken = output.grad_order and any(slot.name == output.name for slot in inputs)
+    return replace(output, is_new=True) if is_taken else output
 
 
 def _sources(

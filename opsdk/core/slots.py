@@ -18,18 +18,21 @@ class Slot:
     optional: bool = False
     grad_order: int = 0
     lod: bool = False
+    is_new: bool = False
+    """Whether it is an output that shares its gradient's name with an input."""
 
     @cached_property
     def name(self) -> str:
         """What Python and C call it."""
-        return snake_case(self.base) + "_grad" * self.grad_order + "_lod" * self.lod
+        suffix = "_grad" * self.grad_order + "_lod" * self.lod + "_new" * self.is_new
+        return snake_case(self.base) + suffix
 
     @property
     def primal(self) -> "Slot":
         """The slot that this one is the LoD or else the gradient of."""
         if self.lod:
             return replace(self, lod=False)
-        return replace(self, grad_order=self.grad_order - 1)
+        return replace(self, grad_order=self.grad_order - 1, is_new=False)
 
     def __repr__(self) -> str:
         text = f'"{self.base}"'

@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import pydoc
 
 import numpy as np
@@ -121,6 +122,23 @@ def test_a_grad_op_gets_zeros_for_an_unused_output():
     grads = op.declaration.gradient([0, x], [x, x], [None, ones], [0, 7], zeros_like=np.zeros_like)
     assert op.grad_op is backward
     assert {index: values(grad) for index, grad in grads.items()} == {1: [7, 7]}
+
+
+def test_a_second_order_op_may_take_and_give_one_gradient():
+    def step(statements, inputs, outputs, grad_op=None):
+        kernel = opsdk.dispatch_types("float64")(opsdk.elementwise(statements))
+        return declare(kernel, inputs, outputs).SetGradOp(grad_op).Build()
+
+    second = step(
+        "out_grad_new = -2 * out * out_grad * x_grad_grad;"
+        "out_grad_grad = (1 - out * out) * x_grad_grad;",
+        ["Out", Grad("Out"), Grad(Grad("X"))],
+        [Grad("Out"), Grad(Grad("Out"))],
+    )
+    first = step("x_grad = (1 - out * out) * out_grad;", ["Out", Grad("Out")], [Grad("X")], second)
+    tanh = step("out = tanh(x);", ["X"], ["Out"], first)
+    assert values(pickle.loads(pickle.dumps(second))(0.5, 2.0, 3.0)) == [-6, 2.25]
+    assert opsdk.testing.check_op(tanh, devices=["cpu"], cases=["18"]).ok
 
 
 def test_a_broadcast_shaped_gradient_is_summed():
