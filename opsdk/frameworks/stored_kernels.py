@@ -1,25 +1,18 @@
 """Kernels as plain data, for an op's pickle. One in C takes its source with it."""
 
-import os
-import re
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from opsdk.core.kernel import Kernel
 from opsdk.core.python_kernel import PythonKernel
 from opsdk.dtypes import DTypeSet
-from opsdk.errors import NotFoundError
 from opsdk.native.kernels import BodyKernel, ElementwiseKernel, SourceKernel
-from opsdk.native.recipe import Recipe, Source
 from opsdk.native.snippet import Snippet
+from opsdk.native.stored_recipe import describe_recipe, restore_recipe
 from opsdk.runtime.call_site import CallSite
 
 _GENERATED = {"c_kernel": BodyKernel, "elementwise": ElementwiseKernel}
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
 
 
 def describe_kernel(kernel: Any) -> dict[str, Any]:
@@ -50,70 +43,3 @@ def restore_kernel(stored: Mapping[str, Any]) -> Kernel:
             body, preamble = (Snippet(role, stored[role], site) for role in ("body", "preamble"))
             kernel = _GENERATED[kind](body, preamble)
     return replace(kernel, dtypes=None if stored["dtypes"] is None else DTypeSet(stored["dtypes"]))
-
-
-def describe_recipe(recipe: Recipe) -> dict[str, Any]:
-    on_disk = [source.path for source in recipe.sources if source.text is None]
-    return {
-        "sources": [(source.path, source.text) for source in recipe.sources],
-        "files": _with_headers(on_disk, recipe.include_dirs),
-        "include_dirs": list(recipe.include_dirs),
-        "flags": list(recipe.flags),
-        "library_dirs": list(recipe.library_dirs),
-        "libraries": list(recipe.libraries),
-    }
-
-
-def restore_recipe(stored: Mapping[str, Any]) -> Recipe:
-    """Where this machine has the very same files, they are used, and so is its build cache."""
-    files, folders = stored["files"], stored["include_dirs"]
-    root = ""
-    if any(_read(path) != content for path, content in files.items()):
-        root = _unpack(files, folders)
-        folders = [*(root + folder for folder in folders), *folders]
-    return Recipe(
-        tuple(Source(root * (text is None) + path, text) for path, text in stored["sources"]),
-        tuple(folders),
-        tuple(stored["flags"]),
-        tuple(stored["library_dirs"]),
-        tuple(stored["libraries"]),
-    )
-
-
-def _read(path: str) -> bytes | None:
-    try:
-        return Path(path).read_bytes()
-    except OSError:
-        return None
-
-
-def _with_headers(sources: Iterable[str], include_dirs: Iterable[str]) -> dict[str, bytes]:
-    """The sources, and the headers that they name which lie beside them or in `include_dirs`."""
-    files: dict[str, bytes] = {}
-    pending = list(sources)
-    while pending:
-        if (path := pending.pop()) in files:
-            continue
-        if (content := _read(path)) is None:
-            raise NotFoundError(f"its source file {path} cannot be read")
-        files[path] = content
-        for name in map(os.fsdecode, _INCLUDE.findall(content)):
-            folders = os.path.dirname(path), *include_dirs
-            candidates = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
-            pending += filter(os.path.isfile, candidates)
-    return files
-
-
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="opsdk-sources-")
-
-
-def _unpack(files: Mapping[str, bytes], folders: Iterable[str]) -> str:
-    """Lay the files out as they were, under a root that lasts as long as the process."""
-    root = tempfile.mkdtemp(dir=_scratch().name)
-    for folder in (*folders, *map(os.path.dirname, files)):
-        os.makedirs(root + os.path.abspath(folder), exist_ok=True)
-    for path, content in files.items():
-        Path(root + os.path.abspath(path)).write_bytes(content)
-    return root

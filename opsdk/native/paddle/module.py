@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from types import ModuleType
+from typing import Any
 
 from opsdk.core.op import Op
 from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
@@ -12,9 +13,8 @@ from opsdk.native.paddle.diagnostics import explained
 from opsdk.native.paddle.library import ops_in
 from opsdk.native.paddle.op import Reduction
 from opsdk.native.paddle.options import Flags, Paths, recipe_for, source_files, usable_flags
-
-# Source files, flags, include directories and library directories.
-_Build = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+from opsdk.native.recipe import Recipe, Source
+from opsdk.native.stored_recipe import describe_recipe, restore_recipe
 
 _ops_by_library: dict[str, Mapping[str, Op]] = {}
 
@@ -43,31 +43,32 @@ def load(
     if not isinstance(name, str):
         raise InvalidTypeError(f"load: name must be a string, received {name!r}")
     with named_errors(f"cannot load {name!r}"):
-        build = (
-            source_files(sources),
-            usable_flags(extra_cxx_cflags) + usable_flags(extra_ldflags),
+        files = source_files(sources)
+        given = Recipe(
+            tuple(map(Source, files)),
             absolute_paths(extra_include_paths or ()),
+            usable_flags(extra_cxx_cflags) + usable_flags(extra_ldflags),
             absolute_paths(extra_library_paths or ()),
         )
-        path, ops = _open(build)
+        path, ops = _open(given)
     if verbose:
         print(f"opsdk.load: {name} is {path}, with {', '.join(ops)}", file=sys.stderr)
 
-    module = ModuleType(name, f"The ops of {', '.join(build[0])}.")
+    module = ModuleType(name, f"The ops of {', '.join(files)}.")
     # Paddle's users know PD_BUILD_STATIC_OP(f) as f.
     aliases = {each.removeprefix("static_op_"): op for each, op in ops.items()}
     vars(module).update({**aliases, **ops}, __file__=path, __all__=list(ops))
     return module
 
 
-def _open(build: _Build) -> tuple[str, Mapping[str, Op]]:
+def _open(given: Recipe) -> tuple[str, Mapping[str, Op]]:
     try:
-        library = loader.build_and_open(recipe_for(*build))
+        library = loader.build_and_open(recipe_for(given))
     except CompileError as error:
         raise CompileError(explained(str(error))) from None
 
     def reduction(name: str, order: int) -> Reduction:
-        return _unpickle_v1, (build, name, order)
+        return _unpickle_v1, (describe_recipe(given), name, order)
 
     path = library._name  # It holds a digest of the library.
     if path not in _ops_by_library:
@@ -75,13 +76,12 @@ def _open(build: _Build) -> tuple[str, Mapping[str, Op]]:
     return path, _ops_by_library[path]
 
 
-def _unpickle_v1(build: _Build, name: str, order: int) -> Op:
+def _unpickle_v1(stored: Mapping[str, Any], name: str, order: int) -> Op:
     """Pickles name this function, so it keeps its name, its module and its parameters."""
     with named_errors(f"cannot unpickle the op {name}"):
-        source_files(build[0])
-        op = _open(build)[1].get(name)
+        op = _open(restore_recipe(stored))[1].get(name)
         for _ in range(order):
             op = op and op.grad_op
         if op is None:
-            raise NotFoundError(f"{', '.join(build[0])} no longer defines it")
+            raise NotFoundError("its sources had changed, and no longer defined it")
     return op

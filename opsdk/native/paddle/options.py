@@ -5,11 +5,12 @@ import re
 import shlex
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native.kernels import StrPath, absolute_paths
-from opsdk.native.recipe import INCLUDE_DIR, Recipe, Source, check_flags
+from opsdk.native.recipe import INCLUDE_DIR, Recipe, check_flags
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Flags: TypeAlias = str | Sequence[str]
@@ -60,19 +61,14 @@ def usable_flags(flags: Flags | None) -> tuple[str, ...]:
     return tuple(word for word in usable if not _OLDER_STANDARD.fullmatch(word))
 
 
-def recipe_for(
-    files: tuple[str, ...],
-    flags: tuple[str, ...],
-    include_dirs: tuple[str, ...],
-    library_dirs: tuple[str, ...],
-) -> Recipe:
-    if any(_SLOW_NAMES.search(_code(path)) for path in files):
-        flags = ("-DOPSDK_PD_SLOW_HEADERS", *flags)
-    return Recipe(
-        tuple(map(Source, files)),
-        (str(INCLUDE_DIR), *include_dirs),  # Build scripts often list Paddle's own headers.
-        (*_FLAGS, *flags),
-        library_dirs,
+def recipe_for(given: Recipe) -> Recipe:
+    """The caller's recipe, with what a Paddle source needs."""
+    is_slow = any(_SLOW_NAMES.search(_code(source.path)) for source in given.sources)
+    return replace(
+        given,
+        # Build scripts often list Paddle's own headers.
+        include_dirs=(str(INCLUDE_DIR), *given.include_dirs),
+        flags=(*_FLAGS, *["-DOPSDK_PD_SLOW_HEADERS"] * is_slow, *given.flags),
         missing_function_handler="opsdk_undefined_function",
     )
 

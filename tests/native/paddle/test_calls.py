@@ -3,7 +3,9 @@
 import gc
 import inspect
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ import opsdk
 from opsdk import errors
 from opsdk.native.paddle import strict
 from opsdk.runtime.call import Spec
-from support import assert_same_bits, make_op, run_python, values
+from support import ROOT, assert_same_bits, make_op, run_python, values
 
 X = np.float32([1, -2, 3])
 ATTRS = (True, -7, 0.5, 1e100, 2**40, "é", [1, 2], [0.25], [], ["a", "b c"])
@@ -197,3 +199,11 @@ def test_a_pickled_op_loads_in_another_process(portable):
         print(growth([0.0], 2), grad([3.0], [5.0], 2))
     """
     assert run_python(code).stdout == "[1.] [30.]\n"
+
+
+@pytest.mark.once
+def test_a_pickled_op_carries_its_source(tmp_path):
+    source = Path(shutil.copy(ROOT / "docs/examples/paddle_relu.cc", tmp_path))
+    stored = pickle.dumps(opsdk.load("relu", [source], ["-O0"]).custom_relu)
+    source.unlink()
+    assert values(pickle.loads(stored)(X)) == [1, 0, 3]

@@ -49,7 +49,7 @@ def test_a_source_gets_what_paddle_gives(habits, device, name, expected):
         ("floating", FLOATING),
         ("integral", INTEGRAL),
         ("complex", COMPLEX),
-        ("floating_and_half", FLOATING | ["float16"]),
+        ("floating_and_half", FLOATING | ["float16", "bfloat16"]),
         ("floating_and_integral", FLOATING | INTEGRAL),
         ("floating_and_complex", FLOATING | COMPLEX),
         ("floating_and_integral_and_complex", FLOATING | INTEGRAL | COMPLEX),
