@@ -23,7 +23,7 @@ _TAKEN = re.compile(
 
 _BODY = """\
 {includes}
-typedef {data_t} data_t;
+{imaginary_unit}typedef {data_t} data_t;
 typedef {acc_t} acc_t;
 {preamble}
 static void opsdk_body(void *opsdk_context) {{
@@ -40,7 +40,7 @@ _ELEMENTWISE = """\
 #define OPSDK_INPUTS {input_count}
 #define OPSDK_LANES {lanes}
 #include <opsdk/generated/elementwise.h>
-typedef {acc_t} data_t, acc_t;
+{imaginary_unit}typedef {acc_t} data_t, acc_t;
 {preamble}
 static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_data,
                            int64_t opsdk_vectors) {{
@@ -54,9 +54,12 @@ static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_da
 
 _ELEMENT = """\
 {loads}
+#define return goto opsdk_done /* It ends one element, and not the loop. */
     do {{
 {body}
     }} while (0);
+#undef return
+  opsdk_done:;
 {stores}"""
 
 # The other names of a slot's tensor: the suffix, the type and the value.
@@ -170,6 +173,11 @@ def _indented(lines: Sequence[str], depth: int) -> str:
     return "\n".join(" " * depth + line for line in lines)
 
 
+def _imaginary_unit(types: Types) -> str:
+    """Other kernels are left free to call a size I."""
+    return "#define I _Complex_I\n" * any(dtype.kind == "c" for dtype in types.tensors)
+
+
 def is_parallel(*snippets: Snippet) -> bool:
     return any(snippet.mentions("OPSDK_PARALLEL_FOR") for snippet in snippets)
 
@@ -186,6 +194,7 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
     headers = ["body", "parallel"] if is_parallel(body, preamble) else ["body"]
     return _BODY.format(
         includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
+        imaginary_unit=_imaginary_unit(types),
         data_t=_storage_type(types.dtype),
         acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
@@ -242,6 +251,7 @@ def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Sn
     return _ELEMENTWISE.format(
         sizes=", ".join(str(dtype.itemsize) for dtype in types.tensors),
         input_count=sum(map(len, types.inputs)),
+        imaginary_unit=_imaginary_unit(types),
         lanes=64 // min(dtype.itemsize for dtype in types.tensors),
         acc_t=compute_type(types.dtype),
         preamble=preamble.code(),

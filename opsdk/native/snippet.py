@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from opsdk.errors import InvalidTypeError
 from opsdk.runtime.call_site import CallSite
 
-_WORD = re.compile(r"\w+")
+# A word of code. Comments and quoted text match as well, so that the words within them do not.
+_WORD = re.compile(r"""//[^\n]*|/\*.*?\*/|(?P<q>["'])(?:\\.|.)*?(?P=q)|\w+""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Snippet:
         return f'#line 1 "<{self.role}>"\n{self.text}\n\n#line 1 "<after the {self.role}>"'
 
     def mentions(self, *names: str) -> bool:
-        return not set(names).isdisjoint(_WORD.findall(self.text))
+        return any(found[0] in names for found in _WORD.finditer(self.text))
 
     def locate(self, number: int) -> tuple[str, str]:
         """The place and the text of one of its lines."""

@@ -34,7 +34,8 @@ class Span(NamedTuple):
 class Program:
     """Code for a device.
 
-    In the format "c" the source is already compiled: it is a callable that runs a `Call`.
+    In the format "c" the source is already compiled: it is a callable that runs a `Call`. In
+    the format "element" it is an `Element`, which the backend wraps in its own language.
     """
 
     format: str

@@ -132,6 +132,11 @@ class Tensor:
         offset = self._offset + chosen.start * math.prod(row) * self._dtype.itemsize
         return Tensor(self._device, self._dtype, (len(chosen), *row), self._storage, offset)
 
+    def __len__(self) -> int:
+        if not self._shape:
+            raise InvalidTypeError("a 0-d tensor has no length")
+        return self._shape[0]
+
     def __bool__(self) -> bool:
         return bool(self.item())
 

@@ -64,7 +64,9 @@ def test_vec_and_optional_slots_are_scalars_too():
     assert values(op([np.array([1, 2])] * 40, np.array(100))) == [140, 180]
 
 
-@pytest.mark.parametrize("statement", ["x += y;", "out += y;", "out = x + y;"])
+@pytest.mark.parametrize(
+    "statement", ["x += y;", "out += y;", "out = x + y;", "/* out's */ x += y; // out"]
+)
 def test_in_place_goes_by_either_name(statement):
     op = declare(elementwise(statement), ["X", "Y"]).SetInplaceMap({"X": "Out"}).Build()
     whole = np.arange(6)
@@ -111,6 +113,16 @@ def test_a_check_never_sees_the_padding_of_a_tail():
     assert values(op([6, 8, 9], [3, 2, 9])) == [2, 4, 1]
     with pytest.raises(ValueError, match="division by zero"):
         op(np.ones(200_000, int), np.arange(200_000)[::-1])
+
+
+def test_return_ends_one_element():
+    op = make_op(elementwise("out = 7; for (;;) if (x < 0) return; else break; out = x;"))
+    assert values(op([1, -1, 2] * 10)) == [1, 7, 2] * 10
+
+
+def test_i_is_the_imaginary_unit_only_beside_complex_tensors():
+    assert values(make_op(elementwise("out = conj(x) * I;"))([1 + 2j])) == [2 + 1j]
+    assert values(make_op(elementwise("int I = 2; out = x * I;"))([3])) == [6]
 
 
 def test_an_output_that_is_never_named_is_refused():

@@ -57,6 +57,7 @@ def test_rows_and_reshapes_are_views(device):
     tensor = to_tensor(np.arange(6).reshape(3, 2), device)
     device.current_stream().copy(tensor[-1:].reshape([2]), tensor.reshape([6])[1:3])
     assert values(tensor) == [[0, 1], [2, 3], [1, 2]]
+    assert (len(tensor), len(tensor[1:])) == (3, 2)
     assert tensor[5:].shape == tensor[2:1].shape == (0, 2)
     with pytest.raises(ValueError, match="cannot reshape"):
         tensor.reshape([7])

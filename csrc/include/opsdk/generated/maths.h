@@ -28,7 +28,7 @@ OPSDK_UNARY(log1p) OPSDK_UNARY(log2) OPSDK_UNARY(sinh) OPSDK_UNARY(tan) OPSDK_UN
 
 #include <tgmath.h>
 
-/* Too good a name for a size to give up. The imaginary unit is still _Complex_I. */
+/* It comes back in a kernel that has a complex tensor. */
 #undef I
 
 /* stdlib.h's abs would quietly make an int of a float or an int64_t. */
