@@ -23,6 +23,7 @@ from opsdk.core.links import Adapter
 from opsdk.core.op import Op
 from opsdk.core.slots import Grad, LoD, Optional, Vec
 from opsdk.native import c_kernel, c_source, elementwise
+from opsdk.native.element import Element
 from opsdk.plugin.discovery import catalog as _catalog
 from opsdk.plugin.hooks import Registry, hookimpl
 from opsdk.runtime import lookup as _lookup
@@ -54,6 +55,7 @@ __all__ = [
     "Call",
     "Context",
     "Device",
+    "Element",
     "Event",
     "Grad",
     "LoD",

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from opsdk import Call, errors
+from opsdk import Call, Element, errors
 from opsdk_opencl.programs import read
 from opsdk_opencl.walks import broadcasting
 
 
-def source(element: Any) -> str:
+def source(element: Element) -> str:
     if any(dtype.kind == "c" for dtype in element.tensors):
         raise errors.UnimplementedError("elementwise: OpenCL C has no complex arithmetic")
     pointers = {f"opsdk_{k}": f"__global opsdk_{each} *" for k, each in enumerate(element.tensors)}
@@ -26,7 +26,7 @@ def source(element: Any) -> str:
     )
 
 
-def attrs(element: Any, call: Call) -> tuple[Any, ...]:
+def attrs(element: Element, call: Call) -> tuple[Any, ...]:
     """What a launch in the format "opencl" would have, ending with room for a check's message."""
     slots = [slot for slot in (*call.inputs, *call.outputs) if slot is not None]
     tensors = [x for slot in slots for x in (slot if isinstance(slot, list) else [slot])]

@@ -1,0 +1,57 @@
+"""Start an op pack or a backend: a small distribution with a working kernel and tests."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import re
+from pathlib import Path
+
+from opsdk.core.schema import is_identifier
+from opsdk.errors import AlreadyExistsError, ExternalError, InvalidArgumentError
+from opsdk.plugin.discovery import catalog
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_PLACEHOLDER = "my_name"
+_MOST_LETTERS = 32
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("kind", choices=["op", "backend"])
+    parser.add_argument("name", metavar="NAME", help="of the op or the device, and of the folder")
+
+
+def _check(kind: str, name: str) -> None:
+    # It names a Python object, a module and a distribution.
+    if not (is_identifier(name) and re.fullmatch(r"[a-z](\w*[a-z0-9])?", name) and name.islower()):
+        raise InvalidArgumentError(
+            f"{name!r} is not a valid name; use lower-case letters and digits with underscores "
+            "between them, start with a letter, and avoid Python's keywords"
+        )
+    if len(name) > _MOST_LETTERS:
+        raise InvalidArgumentError(f"a name may have {_MOST_LETTERS} characters, not {len(name)}")
+    if name in (catalog().ops if kind == "op" else catalog().drivers):
+        raise AlreadyExistsError(f"there is already one {kind} called {name}; choose another name")
+    if any(importlib.metadata.distributions(name=name)) or importlib.util.find_spec(
+        f"opsdk_{name}"
+    ):
+        raise AlreadyExistsError(f"installing {name} would replace a package; choose another name")
+    folder = Path(name)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise AlreadyExistsError(f"{folder.absolute()} exists, and is not an empty folder")
+
+
+def run(options: argparse.Namespace) -> int:
+    name, template = options.name, _TEMPLATES / options.kind
+    _check(options.kind, name)
+    for source in sorted(template.rglob("*")):
+        if source.is_file() and source.suffix != ".pyc":
+            target = Path(name, str(source.relative_to(template)).replace(_PLACEHOLDER, name))
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("x", encoding="utf-8") as file:
+                    file.write(source.read_text(encoding="utf-8").replace(_PLACEHOLDER, name))
+            except OSError as error:
+                raise ExternalError(f"cannot write {target}: {error.strerror}") from None
+            print(f"Wrote {target}")
+    print(f"\nNext:\n  pip install ./{name} pytest\n  pytest {name}")
+    return 0

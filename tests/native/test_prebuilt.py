@@ -1,0 +1,92 @@
+import json
+import platform
+import shutil
+import subprocess
+
+import pytest
+
+from support import run_python
+
+pytestmark = pytest.mark.once
+
+MODULE = """
+import pathlib, opsdk
+def op(name, kernel, *inputs):
+    builder = opsdk.build_op(name).Inputs(inputs).Outputs(["Out"]).Attrs(["a: int"])
+    return builder.SetKernelFn(opsdk.dispatch_types("int64")(kernel)).Build()
+shift = op("shift", opsdk.elementwise("out = x + y + a;"), "X", opsdk.Optional("Y"))
+count = op("count", opsdk.c_kernel("*out = xs_size;"), opsdk.Vec("Xs"))
+value = op("value", opsdk.c_source(pathlib.Path(__file__).with_name("k.c"), "k"), "X")
+"""
+SOURCE = """
+#include <opsdk/kernel.h>
+#include "k.h"
+OPSDK_KERNEL(k) { *(int64_t *)call->outputs[0].tensors->data = VALUE; return 0; }
+"""
+USE = "from pack import *; print(shift(1, a=2), shift(1, 10, 2), count([0, 0, 0], 0), value(0, 0))"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    package = tmp_path_factory.mktemp("project") / "pack"
+    package.mkdir()
+    for name, text in {"__init__.py": MODULE, "k.c": SOURCE, "k.h": "#define VALUE 7"}.items():
+        (package / name).write_text(text)
+    run_python("-m", "opsdk", "prebuild", package.parent)
+    return package
+
+
+@pytest.fixture
+def pack(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "pack")
+
+
+def use(pack, **environment):
+    done = run_python(USE, check=False, cwd=pack.parent, **environment)
+    return done.stdout.strip() or done.stderr.splitlines()[-1]
+
+
+def test_a_moved_pack_runs_with_no_compiler_or_header(pack):
+    (pack / "k.h").unlink()
+    assert use(pack, CC="absent") == "3 13 3 7"
+
+
+def test_what_was_edited_since_is_compiled_anew(pack):
+    (pack / "k.h").write_text("#define VALUE 8")
+    (pack / "__init__.py").write_text(MODULE.replace("+ a;", "- a;"))
+    assert use(pack) == "-1 9 3 8"
+    before = set(pack.glob("_prebuilt/*"))
+    run_python("-m", "opsdk", "prebuild", pack)
+    after = set(pack.glob("_prebuilt/*"))
+    assert (len(after), after == before) == (len(before), False)
+    assert use(pack, CC="absent") == "-1 9 3 8"
+
+
+def test_a_damaged_library_or_a_newer_format_is_named(pack):
+    for library in pack.glob("_prebuilt/*.so"):
+        library.write_bytes(library.read_bytes()[:5000])
+    assert "reinstall its package" in use(pack)
+    for manifest in pack.glob("_prebuilt/*.json"):
+        manifest.write_text('{"format": 2}')
+    assert "has format 2, and this opsdk reads 1" in use(pack)
+
+
+def test_format_1_keeps_its_keys(original):
+    """Packs that users have built are found by these, so they may never change."""
+    manifests = sorted(original.glob("_prebuilt/*.json"))
+    assert [manifest.stem for manifest in manifests] == [
+        "4144fdc6b1dc30b778e053e636b54273",
+        "42b54a5df672a9cb87a53172e0bd747b",
+        "47a1ed5adcf5790429823aa36966cbd0",
+        "c59a637684b47e16ab65a2ac25e19222",
+    ]
+    assert set(json.loads(manifests[0].read_text())) == {"format", "libraries", "inputs"}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there are two targets")
+def test_only_the_newer_target_uses_avx(original):
+    def uses_avx(library):
+        return b"%ymm" in subprocess.check_output(["objdump", "-d", library])
+
+    assert not any(map(uses_avx, original.glob("_prebuilt/*.x86-64.so")))
+    assert any(map(uses_avx, original.glob("_prebuilt/*.x86-64-v3.so")))
