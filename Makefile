@@ -3,10 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES := $(shell find csrc tests docs -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test lint format docs bench clean
 
 demo: $(VENV)/opsdk.stamp
 	$(BIN)/python docs/examples/demo.py
+	@echo
+	$(BIN)/python docs/examples/catch_a_bug.py
 
 # The second run takes every call through Python alone. It leaves out tests that make no calls.
 test: $(VENV)/opsdk.stamp $(VENV)/test.group
@@ -17,12 +19,15 @@ lint: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/lint.group
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=plugins/layers:plugins/opencl $(BIN)/lint-imports
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 
 format: $(VENV)/lint.group
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(C_FILES)
+
+docs: $(VENV)/opsdk.stamp $(VENV)/docs.group $(VENV)/lint.group
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict --quiet
 
 # make bench FILTER=ops runs one group, and FILTER="ops tile" only its cases that mention tile.
 bench: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/bench.group
@@ -30,7 +35,7 @@ bench: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/bench.group
 	$(BIN)/python tests/benchmarks $(FILTER)
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info opsdk/*.so
+	rm -rf $(VENV) build dist site *.egg-info opsdk/*.so
 
 $(VENV)/pip.stamp:
 	$(PYTHON) -m venv $(VENV)
