@@ -55,7 +55,8 @@ class OutOfRangeError(OpError, IndexError):
     """An index or an axis is out of range."""
 
 
-class ResourceExhaustedError(OpError, MemoryError):
+# In the other order, CPython refuses its __new__, by which Dask copies and pickles errors.
+class ResourceExhaustedError(MemoryError, OpError):
     """A device has too little memory."""
 
 

@@ -19,6 +19,7 @@ def test_each_kind_is_an_op_error_and_a_built_in(name):
     kind = getattr(errors, name)
     assert issubclass(kind, errors.OpError)
     assert issubclass(kind, BUILT_INS.get(name, RuntimeError))
+    assert type(kind.__new__(kind)) is kind  # As tblib, and so Dask, rebuilds an error.
 
 
 @pytest.mark.parametrize(
