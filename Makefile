@@ -12,8 +12,8 @@ demo: $(VENV)/opsdk.stamp
 
 # The second run takes every call through Python alone. It leaves out tests that make no calls.
 test: $(VENV)/opsdk.stamp $(VENV)/test.group
-	$(BIN)/pytest -n auto
-	OPSDK_FAST_PATH=0 $(BIN)/pytest -n auto -m "not once"
+	$(BIN)/pytest -n auto --dist worksteal
+	OPSDK_FAST_PATH=0 $(BIN)/pytest -n auto --dist worksteal -m "not once"
 
 lint: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/lint.group
 	$(BIN)/ruff check .
@@ -27,7 +27,7 @@ format: $(VENV)/lint.group
 	@$(BIN)/clang-format -i $(C_FILES)
 
 docs: $(VENV)/opsdk.stamp $(VENV)/docs.group $(VENV)/lint.group
-	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict --quiet
 
 # make bench FILTER=ops runs one group, and FILTER="ops tile" only its cases that mention tile.
 bench: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/bench.group

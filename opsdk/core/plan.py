@@ -120,6 +120,9 @@ def _missing_kernel(kernels: Sequence[Registration], device: Device, dtype: DTyp
     for kind, dtypes in support.items():
         if dtypes:
             kinds.setdefault(str(dtypes), []).append(kind)
+    for each in kernels:
+        if each.device not in (None, *support):
+            kinds.setdefault(str(each.dtypes), []).append(f"{each.device} (which has no device)")
     existing = "; ".join(f"{dtypes} on {', '.join(names)}" for dtypes, names in kinds.items())
     message = f"no kernel for {dtype} on {device}. It has {existing or 'none: add SetKernelFn'}"
     host = lookup.host()

@@ -6,7 +6,6 @@ inference names. C gives no call here that has a LoD or overlapping targets.
 """
 
 import math
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -22,7 +21,7 @@ from opsdk.core.plan import Plan
 from opsdk.core.results import accept_returned
 from opsdk.core.targets import check_targets, given_targets
 from opsdk.core.wrapping import as_result
-from opsdk.runtime import arrays
+from opsdk.runtime import arrays, settings
 from opsdk.runtime.c_function import CFunction, address
 from opsdk.runtime.call import Call, Spec, flatten
 from opsdk.runtime.frame import describe
@@ -73,7 +72,7 @@ _replay.connect(
 
 
 def accelerate(op_class: type[_replay.Replayer]) -> None:
-    if os.environ.get("OPSDK_FAST_PATH") != "0":
+    if settings.FAST_PATH:
         _replay.accelerate(op_class)
 
 

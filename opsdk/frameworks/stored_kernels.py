@@ -7,7 +7,8 @@ from typing import Any
 from opsdk.core.kernel import Kernel
 from opsdk.core.python_kernel import PythonKernel
 from opsdk.dtypes import DTypeSet
-from opsdk.native.kernels import BodyKernel, ElementwiseKernel, SourceKernel
+from opsdk.native.from_source import SourceKernel
+from opsdk.native.generated import BodyKernel, ElementwiseKernel
 from opsdk.native.snippet import Snippet
 from opsdk.native.stored_recipe import describe_recipe, restore_recipe
 from opsdk.runtime.call_site import CallSite

@@ -1,5 +1,6 @@
 """C kernels: generating their code, compiling, caching and loading it."""
 
-from opsdk.native.kernels import c_kernel, c_source, elementwise
+from opsdk.native.from_source import c_source
+from opsdk.native.generated import c_kernel, elementwise
 
 __all__ = ["c_kernel", "c_source", "elementwise"]

@@ -16,7 +16,7 @@ from opsdk.dtypes import DType
 from opsdk.errors import NotFoundError, named_errors
 from opsdk.native import prebuilt
 from opsdk.native.codegen import Types
-from opsdk.native.kernels import CKernel
+from opsdk.native.compiled import CKernel
 from opsdk.runtime.call import flatten, members
 
 

@@ -74,6 +74,11 @@ def test_a_missing_kernel_lists_those_that_exist():
         op(to_tensor([1.0], "npu"))
 
 
+def test_a_kernel_for_a_misspelt_device_is_pointed_out():
+    with pytest.raises(NotImplementedError, match=r"on nup \(which has no device\)"):
+        declare().SetKernelFn(abs, "nup").Build()(to_tensor([1], "npu"))
+
+
 def test_fallback_warns_once_and_answers_on_the_device(simulated):
     op = declare(lambda x, x_lod: x + x_lod[1], ["X", LoD("X")]).SetShareLoD({"X": "Out"}).Build()
     x = to_tensor([1, 2, 3], simulated, lod=[[0, 2, 3]])

@@ -8,7 +8,7 @@ from typing import Any
 from opsdk.core.op import Op
 from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
 from opsdk.native import loader
-from opsdk.native.kernels import StrPath, absolute_paths
+from opsdk.native.from_source import StrPath, absolute_paths
 from opsdk.native.paddle.diagnostics import explained
 from opsdk.native.paddle.library import ops_in
 from opsdk.native.paddle.op import Reduction
@@ -44,10 +44,11 @@ def load(
         raise InvalidTypeError(f"load: name must be a string, received {name!r}")
     with named_errors(f"cannot load {name!r}"):
         files = source_files(sources)
+        flags = usable_flags(extra_cxx_cflags) + usable_flags(extra_ldflags)
         given = Recipe(
             tuple(map(Source, files)),
             absolute_paths(extra_include_paths or ()),
-            usable_flags(extra_cxx_cflags) + usable_flags(extra_ldflags),
+            flags,
             absolute_paths(extra_library_paths or ()),
         )
         path, ops = _open(given)

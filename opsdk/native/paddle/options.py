@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
-from opsdk.native.kernels import StrPath, absolute_paths
+from opsdk.native.from_source import StrPath, absolute_paths
 from opsdk.native.recipe import INCLUDE_DIR, Recipe, check_flags
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]

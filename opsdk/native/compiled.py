@@ -1,0 +1,44 @@
+"""What all kernels in C have in common."""
+
+import ctypes
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from opsdk.core.kernel import ProgramKernel
+from opsdk.core.schema import Schema
+from opsdk.native import loader, prebuilt
+from opsdk.native.codegen import Types
+from opsdk.native.recipe import Recipe
+from opsdk.runtime.backend import Program
+from opsdk.runtime.c_function import CFunction
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CKernel(ProgramKernel):
+    """A kernel that is compiled on first use, unless it came prebuilt."""
+
+    formats: ClassVar[tuple[str, ...]] = ("c",)
+
+    @property
+    @abstractmethod
+    def home(self) -> Path:
+        """The folder of the file that it is written in."""
+
+    @abstractmethod
+    def identity(self, schema: Schema, types: Types) -> object:
+        """What the author has said that bears on the library. Prebuilt packs are keyed by it."""
+
+    @abstractmethod
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe: ...
+
+    def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
+        if library := prebuilt.find(self.home, self.identity(schema, types)):
+            return loader.open_library(library)
+        return loader.build_and_open(self.build_recipe(schema, types))
+
+
+def c_program(address: int, schema: Schema, *, allocates: bool = True) -> Program:
+    kinds = [attr.kind for attr in schema.attrs]
+    return Program("c", CFunction(address, kinds, allocates=allocates))

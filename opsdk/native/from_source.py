@@ -1,0 +1,116 @@
+"""`c_source`: a kernel in files of its own."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from opsdk.core.kernel import Kernel
+from opsdk.core.schema import Schema, is_identifier
+from opsdk.dtypes import DType
+from opsdk.errors import CompileError, InvalidArgumentError, InvalidTypeError, NotFoundError
+from opsdk.native import cache, loader
+from opsdk.native.codegen import Types
+from opsdk.native.compiled import CKernel, c_program
+from opsdk.native.recipe import Recipe, Source
+from opsdk.runtime.backend import Program
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class SourceKernel(CKernel):
+    recipe: Recipe
+    symbol: str
+
+    def __str__(self) -> str:
+        return f"the C kernel {self.symbol} in {self.recipe.sources[0].path}"
+
+    @property
+    def home(self) -> Path:
+        return Path(self.recipe.sources[0].path).parent
+
+    def identity(self, schema: Schema, types: Types) -> object:
+        digests = [cache.digest(source.path) for source in self.recipe.sources]
+        libraries = [os.path.basename(each) for each in self.recipe.libraries]
+        return ["c_source", digests, self.recipe.flags, libraries]
+
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe:
+        return self.recipe
+
+    def check(self, schema: Schema) -> None:
+        """It reads the call record for itself, so any op will do."""
+
+    def program(
+        self,
+        format: str,
+        schema: Schema,
+        dtype: DType,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+    ) -> Program:
+        return _linked(self, schema, Types(dtype, (), ()))
+
+
+@lru_cache(maxsize=512)
+def _linked(kernel: SourceKernel, schema: Schema, types: Types) -> Program:
+    try:
+        library = kernel.open(schema, types)
+    except CompileError as error:
+        raise CompileError(f"{kernel} did not build:\n{error}") from None
+    return c_program(loader.address_of(library, kernel.symbol), schema)
+
+
+def c_source(
+    path: StrPath | Iterable[StrPath],
+    symbol: str,
+    *,
+    include_dirs: StrPath | Iterable[StrPath] = (),
+    flags: str | Iterable[str] = (),
+    library_dirs: StrPath | Iterable[StrPath] = (),
+    libraries: StrPath | Iterable[StrPath] = (),
+) -> Kernel:
+    """A kernel from a function in one or more C or C++ files that include `<opsdk/kernel.h>`.
+
+    A library is a name, as for `-l`, or the path of a file.
+
+    ```python
+    opsdk.c_source("softmax.cc", "softmax", include_dirs=["third_party"], libraries=["z"])
+    ```
+    """
+    if not is_identifier(symbol):
+        raise InvalidArgumentError(
+            f"the symbol must be the name of a C function, received {symbol!r}"
+        )
+    paths = absolute_paths(path)
+    if not paths:
+        raise InvalidArgumentError("c_source needs at least one file")
+    for each in paths:
+        if not Path(each).is_file():
+            raise NotFoundError(f"there is no source file {each}")
+    recipe = Recipe(
+        tuple(map(Source, paths)),
+        absolute_paths(include_dirs),
+        tuple(shlex.split(flags)) if isinstance(flags, str) else _strings(flags),
+        absolute_paths(library_dirs),
+        tuple(os.path.abspath(each) if os.sep in each else each for each in _strings(libraries)),
+    )
+    return SourceKernel(recipe, symbol)
+
+
+def _strings(values: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
+    try:
+        return tuple(
+            map(os.fsdecode, [values] if isinstance(values, str | os.PathLike) else values)
+        )
+    except TypeError:
+        raise InvalidTypeError(
+            f"expected a string, a path or a list of them, received {values!r}"
+        ) from None
+
+
+def absolute_paths(paths: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
+    return tuple(map(os.path.abspath, _strings(paths)))
