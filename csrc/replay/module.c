@@ -22,13 +22,24 @@ static PyObject *ask_for_script(Replayer *op, const Arguments *arguments) {
 
 /* Returns a new reference: the table may be emptied while the script runs. */
 static PyObject *find_script(Replayer *op, const Arguments *arguments) {
-  PyObject *key = PyBytes_FromStringAndSize((const char *)arguments->key,
-                                            arguments->key_words * sizeof(int64_t));
+  Py_ssize_t size = arguments->key_words * sizeof(int64_t);
+  if (op->last_key && PyBytes_GET_SIZE(op->last_key) == size &&
+      !memcmp(PyBytes_AS_STRING(op->last_key), arguments->key, size))
+    return Py_NewRef(op->last_script);
+
+  PyObject *key = PyBytes_FromStringAndSize((const char *)arguments->key, size);
   if (!key) return NULL;
   PyObject *script = Py_XNewRef(PyDict_GetItemWithError(op->scripts, key));
   if (!script && !PyErr_Occurred() && (script = ask_for_script(op, arguments))) {
     if (PyDict_GET_SIZE(op->scripts) >= MAX_SCRIPTS) PyDict_Clear(op->scripts);
     if (PyDict_SetItem(op->scripts, key, script) < 0) Py_CLEAR(script);
+  }
+  if (script) {
+    /* Both change before the old script goes, as its finalisers could call this op. */
+    PyObject *old_script = op->last_script;
+    op->last_script = Py_NewRef(script);
+    Py_XSETREF(op->last_key, Py_NewRef(key));
+    Py_XDECREF(old_script);
   }
   Py_DECREF(key);
   return script;
@@ -81,18 +92,22 @@ static int replayer_init(Replayer *self, PyObject *args, PyObject *kwargs) {
   memcpy(self->roles, roles, count);
   Py_XSETREF(self->names, Py_NewRef(names));
   Py_XSETREF(self->defaults, Py_NewRef(defaults));
+  Py_CLEAR(self->last_key);
   Py_XSETREF(self->scripts, PyDict_New());
   return self->scripts ? 0 : -1;
 }
 
 static int replayer_traverse(Replayer *self, visitproc visit, void *arg) {
   Py_VISIT(self->scripts);
+  Py_VISIT(self->last_script);
   Py_VISIT(self->defaults);
   return 0;
 }
 
 static int replayer_clear(Replayer *self) {
   Py_CLEAR(self->scripts);
+  Py_CLEAR(self->last_key);
+  Py_CLEAR(self->last_script);
   Py_CLEAR(self->defaults);
   Py_CLEAR(self->names);
   return 0;

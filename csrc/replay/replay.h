@@ -33,6 +33,7 @@ typedef struct {
   PyObject *names;    /* tuple: the inputs, the attrs, and `out` if the op has it */
   PyObject *defaults; /* tuple; where there is none, an object that describes as nothing */
   PyObject *scripts;  /* dict from key to script or None */
+  PyObject *last_key, *last_script; /* an op mostly gets the same kind of call again */
   Py_ssize_t positional, input_count, attr_count;
   uint8_t roles[MAX_PARAMETERS];
 } Replayer;

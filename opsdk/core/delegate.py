@@ -50,7 +50,8 @@ def _device_runner(plan: Plan, spec: Spec) -> Runner:
         return output
 
     def run_python(inputs: list[Any], attrs: list[Any]) -> Any:
-        return as_tensors(run_function(plan, inputs, attrs, allocate)[0], device)
+        (output,) = run_function(plan, inputs, attrs, allocate)
+        return output if output is None or not output._lod else as_tensors(output, device)
 
     return run_program if plan.function is None else run_python
 

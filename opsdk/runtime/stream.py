@@ -159,9 +159,10 @@ class Stream:
             return
         with self.device._lock:
             self._queue.launch(loaded, call)
-            for output in flatten(call.outputs):
-                if type(output) is not Spec:
-                    output._storage.writer = self
+            for slot in call.outputs:
+                for output in slot if type(slot) is list else (slot,):
+                    if output is not None and type(output) is not Spec:
+                        output._storage.writer = self
             self._hold((loaded, call))
 
     def _upload(self, dst: Tensor, host: NDArray[Any]) -> None:

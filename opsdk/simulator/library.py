@@ -28,7 +28,7 @@ __all__ = ["RELATIONS", "add_n", "compare", "instruction_set", "size", "tile", "
 
 RELATIONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 
-_spec = attrgetter("_dtype", "_shape")
+_spec = attrgetter("_device", "_dtype", "_shape")
 
 
 def instruction_sets() -> list[str]:
@@ -66,9 +66,12 @@ def _queue(
     out: Tensor,
     *repeats: int,
 ) -> None:
-    device, tensors = stream.device, (*inputs, out)
-    stream._check_own(name, tensors)
-    loaded = _checked(device, name, rule, repeats, *map(_spec, tensors))
+    device = stream.device
+    try:
+        loaded = _checked(device, name, rule, repeats, *map(_spec, inputs), _spec(out))
+    except AttributeError:  # One of them is no Tensor.
+        stream._check_own(name, (*inputs, out))
+        raise
     for tensor in inputs:
         if tensor._storage is out._storage and arrays.overlaps(tensor, out):
             is_elementwise = rule in (_sum_rule, _comparison_rule)
@@ -84,11 +87,14 @@ def _checked(
     name: str,
     rule: Callable[..., None],
     repeats: Shape,
-    *specs: tuple[DType, Shape],
+    *tensors: tuple[Device, DType, Shape],
 ) -> Any:
     """The loaded kernel, if tensors like these keep its rule."""
     with named_errors(name):
-        rule(name, repeats, *(Spec(*spec) for spec in specs))
+        for own, _, _ in tensors:
+            if own is not device:
+                raise InvalidArgumentError(f"expected Tensors on {device}, received one on {own}")
+        rule(name, repeats, *(Spec(dtype, shape) for _, dtype, shape in tensors))
     return device._load(_program(name))
 
 

@@ -28,10 +28,10 @@ select = (
 
 
 def install(folder):
-    """Put the plugin and a driver where only this process finds them, before opsdk looks."""
+    """Put the plugin where only this process finds it, before opsdk looks."""
     source = shutil.copytree(PLUGIN, folder / "source", ignore=shutil.ignore_patterns("build"))
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--prefix", folder]
-    subprocess.run([*pip, f"{source}[pocl]"], check=True)
+    subprocess.run([*pip, "--no-deps", source], check=True)
     sys.path += map(str, folder.glob("lib*/python*/site-packages"))
 
 

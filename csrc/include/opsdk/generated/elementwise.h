@@ -42,7 +42,7 @@ static void opsdk_tail(const opsdk_call *call, void *const *data, int64_t start,
 static void opsdk_stretch(void *data) {
   const opsdk_call *call = opsdk_current->run->call;
   int64_t count = opsdk_current->end, rest = count % OPSDK_LANES;
-  opsdk_elements(call, data, count / OPSDK_LANES);
+  if (count > rest) opsdk_elements(call, data, count / OPSDK_LANES);
   if (rest) opsdk_tail(call, data, count - rest, (int)rest);
 }
 
