@@ -46,7 +46,7 @@ markdown_extensions:
       permalink: true
 
 nav:
-  - index.md
+  - Start: index.md
   - Tutorials:
       - tutorials/first-op.md
       - tutorials/fast-in-c.md
