@@ -76,6 +76,7 @@ def as_dtype(like: object) -> DType:
     return _named(_name_of(like))
 
 
+@lru_cache(maxsize=64)
 def from_dlpack_type(code: int, bits: int) -> DType:
     """Return the dtype that DLPack, and so the C ABI, describes by this code and width."""
     for candidate in _TRAITS.values():

@@ -22,9 +22,9 @@ from opsdk.core.results import accept_returned
 from opsdk.core.targets import check_targets, given_targets
 from opsdk.core.wrapping import as_result
 from opsdk.runtime import arrays, settings
-from opsdk.runtime.c_function import CFunction, address
+from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.call import Call, Spec, flatten
-from opsdk.runtime.frame import describe
+from opsdk.runtime.frame import address, describe
 from opsdk.runtime.status import kernel_error
 from opsdk.runtime.tensor import Tensor
 

@@ -1,6 +1,6 @@
 """A call as a framework sees it: a pure function of a list of tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from opsdk.core.targets import matches
 from opsdk.core.views import as_outputs
 from opsdk.dtypes import traits
 from opsdk.errors import InferenceError, InvalidArgumentError, named_errors
-from opsdk.frameworks.form import Form, join, owners
+from opsdk.frameworks.form import TENSOR, Form, join, owners, split
 from opsdk.runtime import lookup
 from opsdk.runtime.call import Spec, map_slot, members
 
@@ -80,6 +80,13 @@ class FlatCall:
         with named_errors(self.op.name):
             inputs, lead = self._input_specs(specs)
             return (inference or self.op.declaration.inference)(inputs, self.attrs, lead)
+
+    def output_form(self, infer: Callable[[], Sequence[Any]]) -> Form:
+        """The form of the outputs. Only a Vec or an Optional makes it worth calling `infer`."""
+        slots = self.op.schema.outputs
+        if any(slot.vec or slot.optional for slot in slots):
+            return split(infer())[0]
+        return (TENSOR,) * len(slots)
 
     def plan(self, specs: Sequence[Spec]) -> tuple[Plan, list[Any]]:
         """The plan on the host, and the `Spec`s of the inputs that reach its kernel."""

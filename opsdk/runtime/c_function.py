@@ -11,17 +11,13 @@ from opsdk import _launch
 from opsdk._native import ffi, lib
 from opsdk.runtime import settings
 from opsdk.runtime.call import Call
-from opsdk.runtime.frame import describe
+from opsdk.runtime.frame import address, describe
 from opsdk.runtime.kernel_memory import KernelMemory
 from opsdk.runtime.status import kernel_error
 from opsdk.runtime.tensor import Tensor
 
 _MOST_THREADS = 1024
 _RECORD, _ATTRS = ffi.typeof("char[]"), ffi.typeof("opsdk_attr[]")
-
-
-def address(pointer: Any) -> int:
-    return int(ffi.cast("uintptr_t", pointer))
 
 
 _launch.connect(

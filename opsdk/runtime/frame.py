@@ -55,6 +55,10 @@ class Frame:
 _cached_frame = lru_cache(maxsize=256)(Frame)
 
 
+def address(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
 def address_of(array: Any) -> int:
     if type(array) is Tensor:
         return array._device._backend.address(array._storage.handle) + array._offset
@@ -64,7 +68,7 @@ def address_of(array: Any) -> int:
 def describe(call: Call) -> tuple[Frame, list[int]]:
     """A call's frame, and the address of each of its tensors."""
     device = call.device
-    is_host, address = device.is_host, device._backend.address
+    is_host, start_of = device.is_host, device._backend.address
     key: list[Any] = [is_host, device.index, call.dtype, len(call.inputs)]
     data = []
     for slot in (*call.inputs, *call.outputs):
@@ -80,5 +84,5 @@ def describe(call: Call) -> tuple[Frame, list[int]]:
                 data.append(array.ctypes.data)
             else:
                 key += tensor._dtype, tensor._shape, None
-                data.append(address(tensor._storage.handle) + tensor._offset)
+                data.append(start_of(tensor._storage.handle) + tensor._offset)
     return _cached_frame(*key), data

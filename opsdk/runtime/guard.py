@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from opsdk._native import ffi, lib
 from opsdk.errors import OpError, SanitizerError
-from opsdk.runtime.c_function import CFunction, address
+from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.call import Call
+from opsdk.runtime.frame import address
 from opsdk.runtime.pages import Edge, Pages, freed_at
 
 _CAUSES = {

@@ -8,7 +8,7 @@ from opsdk.errors import OpError
 from opsdk.runtime import arrays
 from opsdk.runtime.call import Call, Spec
 from opsdk.runtime.device import Device
-from opsdk.runtime.frame import address_of
+from opsdk.runtime.frame import address, address_of
 from opsdk.runtime.shapes import Shape, checked_nbytes, contiguous_strides
 from opsdk.runtime.status import status_of
 
@@ -30,8 +30,8 @@ class KernelMemory:
         tensor.data = ffi.cast("void *", address_of(array))
         tensor.shape, tensor.strides = axes, axes + len(shape)
 
-    def release(self, address: int) -> None:
-        self._allocations.pop(address, None)
+    def release(self, start: int) -> None:
+        self._allocations.pop(start, None)
 
     def collect(self, call: Call, record: Any) -> None:
         """Replace each output of unknown size with what the kernel allocated for it."""
@@ -39,7 +39,7 @@ class KernelMemory:
         def allocated(output: Any, tensor: Any) -> Any:
             if type(output) is not Spec:
                 return output
-            found = self._allocations.get(int(ffi.cast("uintptr_t", tensor.data)))
+            found = self._allocations.get(address(tensor.data))
             return found[0] if found else output
 
         for index, slot in enumerate(call.outputs):
@@ -67,4 +67,4 @@ def opsdk_python_allocate(owner: Any, call: Any, tensor: Any, shape: Any) -> int
 
 @ffi.def_extern()  # type: ignore[untyped-decorator]
 def opsdk_python_release(owner: Any, data: Any) -> None:
-    ffi.from_handle(owner).release(int(ffi.cast("uintptr_t", data)))
+    ffi.from_handle(owner).release(address(data))

@@ -16,9 +16,9 @@ from opsdk.core.replay import MOST_TENSORS
 from opsdk.core.schema import find_slot
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import join, owners, split
-from opsdk.runtime.c_function import CFunction, address
+from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.call import Call, Spec, flatten
-from opsdk.runtime.frame import describe
+from opsdk.runtime.frame import address, describe
 
 TARGET = "opsdk"
 

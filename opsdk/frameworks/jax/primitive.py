@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from opsdk.dtypes import ALL, DType, as_dtype
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import TENSOR, Form, split
+from opsdk.frameworks.form import Form
 from opsdk.frameworks.jax import lowering
 from opsdk.runtime.call import Spec, flatten, members
 
@@ -50,10 +50,7 @@ def infer(call: FlatCall, arrays: Sequence[Any]) -> list[Any]:
 
 
 def output_form(call: FlatCall, arrays: Sequence[Any]) -> Form:
-    slots = call.op.schema.outputs
-    if any(slot.vec or slot.optional for slot in slots):
-        return split(infer(call, arrays))[0]
-    return (TENSOR,) * len(slots)
+    return call.output_form(lambda: infer(call, arrays))
 
 
 def _evaluate(*arrays: Any, call: FlatCall) -> list[Any]:

@@ -13,7 +13,7 @@ from opsdk.core.op import Op
 from opsdk.core.plan import specs_of
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import TENSOR, Form, join, split
+from opsdk.frameworks.form import TENSOR, Form, join
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.torch import autograd, batching
 from opsdk.frameworks.torch.inference import infer
@@ -115,10 +115,7 @@ class Operator:
 
 
 def output_form(call: FlatCall, tensors: Sequence[Any]) -> Form:
-    slots = call.op.schema.outputs
-    if any(slot.vec or slot.optional for slot in slots):
-        return split(infer(call, tensors))[0]
-    return (TENSOR,) * len(slots)
+    return call.output_form(lambda: infer(call, tensors))
 
 
 def _read_form(text: str) -> Form:

@@ -1,23 +1,20 @@
 """The script for a kernel that allocates its outputs. csrc/replay/adopting.c runs it."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from opsdk._native import ffi
 from opsdk.core.plan import Plan, specs_of
 from opsdk.core.targets import check_targets, given_targets
 from opsdk.dtypes import DType, from_dlpack_type
 from opsdk.runtime import arrays
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.call import Call, flatten
-from opsdk.runtime.frame import describe
+from opsdk.runtime.frame import address, describe
 from opsdk.runtime.status import kernel_error
 
 _ADOPTING = 3
-_find_dtype = cache(from_dlpack_type)
 
 
 class Adopting(NamedTuple):
@@ -48,9 +45,9 @@ def adopting(plan: Plan, inputs: Sequence[Any]) -> Adopting | None:
 
     call = Call(schema.name, plan.device, plan.dtype, specs_of(inputs), list(plan.outputs), ())
     frame, _ = describe(call)
-    kernel, layout = (int(ffi.cast("uintptr_t", each.pointer)) for each in (plan.loaded, frame))
+    kernel, layout = address(plan.loaded.pointer), address(frame.pointer)
     return Adopting(
-        _ADOPTING, kernel, layout, frame.record_size, schema.inplace, _find_dtype, fail, frame
+        _ADOPTING, kernel, layout, frame.record_size, schema.inplace, from_dlpack_type, fail, frame
     )
 
 
