@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import opsdk
+from opsdk.core.views import as_outputs
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,6 +31,15 @@ def values(result):
     if isinstance(result, opsdk.Tensor):
         result = result.numpy()
     return None if result is None else result.tolist()
+
+
+def gradients(op, inputs, outputs, output_grads, attrs=()):
+    """What the grad op gives for a call, by the index of the input."""
+    wiring = op.declaration.gradient
+    sides = {"input": inputs, "output": outputs, "output_grad": output_grads}
+    arguments = [sides[side][position] for side, position in wiring.sources]
+    grads = wiring.op(*arguments, *(attrs[index] for index in wiring.attrs))
+    return dict(zip(wiring.targets, values(as_outputs(wiring.op, grads)), strict=True))
 
 
 def assert_same_bits(actual, expected):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from opsdk.core.schema import Schema, find_slot
 from opsdk.core.slots import Grad, Slot
 from opsdk.errors import InvalidArgumentError
-from opsdk.runtime.call import map_slot
 
 if TYPE_CHECKING:
     from opsdk.core.op import Op
@@ -29,35 +28,6 @@ class Gradient:
     """For each output of the grad op, the input whose gradient it is."""
     attrs: tuple[int, ...]
     """For each attr of the grad op, the forward op's attr."""
-
-    def __call__(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        output_grads: Sequence[Any],
-        attrs: Sequence[Any],
-        *,
-        zeros_like: Callable[[Any], Any],
-    ) -> dict[int, Any]:
-        """Run the grad op on tensors of any kind, and return gradients by the index of the input.
-
-        None stands for the gradient of an unused output. A result may be broadcast-shaped.
-        """
-
-        def argument(side: str, index: int) -> Any:
-            if side != "output_grad":
-                return (inputs if side == "input" else outputs)[index]
-            grad = output_grads[index]
-            if grad is None:
-                return map_slot(zeros_like, outputs[index])
-            if type(grad) is list:
-                pairs = zip(grad, outputs[index], strict=True)
-                return [zeros_like(output) if each is None else each for each, output in pairs]
-            return grad
-
-        arguments = [argument(*source) for source in self.sources]
-        grads = self.op(*arguments, *(attrs[index] for index in self.attrs))
-        return dict(zip(self.targets, grads if len(self.targets) > 1 else [grads], strict=True))
 
 
 def connect(schema: Schema, grad_op: Op) -> Gradient:

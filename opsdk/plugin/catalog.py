@@ -1,7 +1,7 @@
 """What the plugins have added, linked together."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -73,11 +73,15 @@ class Catalog:
     def _add_kernels(self, plugin: Plugin) -> None:
         plugin.notes = []
         for name, registration in plugin.registry._kernels:
-            if name in self.ops:
-                registration.kernel.check(self.ops[name].schema)
-                self._kernels.setdefault(self.ops[name], []).append(registration)
-            else:  # A backend may have kernels for an op pack that is not installed.
+            op = self.ops.get(name)
+            if op is None:  # A backend may have kernels for an op pack that is not installed.
                 plugin.notes.append(f"its kernel for {name!r} is unused: no plugin has that op")
+                continue
+            kernel = registration.kernel
+            if kernel.dtypes is None and op.declaration.dtypes:
+                kernel = replace(kernel, dtypes=op.declaration.dtypes)
+            kernel.check(op.schema)
+            self._kernels.setdefault(op, []).append(replace(registration, kernel=kernel))
 
     def failures(self) -> Iterator[str]:
         for plugin in self.plugins:

@@ -12,11 +12,12 @@ from opsdk.core import links
 from opsdk.core.arguments import is_number, is_placeless, number_as_array, promote
 from opsdk.core.builder import build_op
 from opsdk.core.op import Op
-from opsdk.dtypes import DType, as_dtype, traits
+from opsdk.dtypes import ALL, DType, as_dtype, traits
 from opsdk.errors import InvalidTypeError, UnimplementedError, named_errors
 from opsdk.runtime.conversion import as_array
 from opsdk.runtime.shapes import broadcast_shapes
 from opsdk.runtime.tensor import Tensor
+from opsdk.standard.declaring import ORDERED, standard_op
 from opsdk.standard.examples import sample
 
 # Each op's meaning, and the op that gives the same answer with the sides swapped.
@@ -28,6 +29,7 @@ _RELATIONS = {
     "greater_than": (np.greater, "less_than"),
     "greater_equal": (np.greater_equal, "less_equal"),
 }
+_EQUALITIES = ("equal", "not_equal")
 _CASES = [
     ((67,), (67,)),
     ((), ()),
@@ -83,7 +85,7 @@ def _tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, Any]]:
     """
     common = promote(number, dtype)
     if isinstance(number, complex) and traits(dtype).kind != "complex":
-        if relation not in ("equal", "not_equal"):
+        if relation not in _EQUALITIES:
             raise UnimplementedError(f"complex numbers have no order, received {number}")
         rounded = complex(number_as_array(number, common))
         number = math.nan if rounded.imag else rounded.real
@@ -119,7 +121,7 @@ def _integer_tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, 
     if least <= number <= most and (isinstance(number, int) or _is_exact(number)):
         return [(relation, own(int(number)))]
     start, stop = first(lambda value: value >= number), first(lambda value: value > number)
-    if relation in ("equal", "not_equal"):
+    if relation in _EQUALITIES:
         if start < stop:
             return [at_least(start), at_least(stop)]
         return [at_least(least) if relation == "not_equal" else below(least)]
@@ -143,8 +145,8 @@ def _examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
         yield tuple(sample(rng, shape, dtype) for shape in shapes), {}
 
 
-def _comparison(name: str, meaning: np.ufunc) -> Comparison:
-    return Comparison(
+def _comparison(name: str, meaning: np.ufunc) -> Op:
+    return standard_op(
         build_op(name)
         .Inputs(["X", "Y"])
         .Outputs(["Out"])
@@ -152,9 +154,9 @@ def _comparison(name: str, meaning: np.ufunc) -> Comparison:
         .SetInferDtypeFn(_result_dtype)
         .SetShareLoD({"X": "Out"})
         .SetReferenceFn(lambda x, y: np.asarray(meaning(x, y)))
-        .SetExamplesFn(_examples)
-        .Build()
-        .declaration
+        .SetExamplesFn(_examples),
+        ALL if name in _EQUALITIES else ORDERED,
+        Comparison,
     )
 
 

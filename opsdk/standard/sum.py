@@ -16,6 +16,7 @@ from opsdk.dtypes import HALF, DType
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor_array import TensorArray
+from opsdk.standard.declaring import NUMBERS, standard_op
 from opsdk.standard.examples import sample
 from opsdk.standard.sum_front import check_one_device, sum_arrays, without_empties
 
@@ -106,11 +107,11 @@ class Sum(Op):
 
 _terms = Vec("Xs")
 
-sum_grad_grad = Sum(
-    _summing("sum_grad_grad", Grad(Grad(_terms)), Grad(Grad("Out"))).Build().declaration
+sum_grad_grad = standard_op(
+    _summing("sum_grad_grad", Grad(Grad(_terms)), Grad(Grad("Out"))), NUMBERS, Sum
 )
 
-sum_grad = (
+sum_grad = standard_op(
     build_op("sum_grad")
     .Inputs([_terms, Grad("Out")])
     .Outputs([Grad(_terms)])
@@ -119,10 +120,10 @@ sum_grad = (
     .SetInferDtypeFn(lambda xs, out_grad: out_grad)
     .SetGradOp(sum_grad_grad)
     .SetReferenceFn(_grad_reference)
-    .SetExamplesFn(_grad_examples)
-    .Build()
+    .SetExamplesFn(_grad_examples),
+    NUMBERS,
 )
 
-sum = Sum(_summing("sum", _terms, "Out").SetGradOp(sum_grad).Build().declaration)
+sum = standard_op(_summing("sum", _terms, "Out").SetGradOp(sum_grad), NUMBERS, Sum)
 
 OPS = (sum, sum_grad, sum_grad_grad)

@@ -12,9 +12,10 @@ from opsdk.core.builder import OpBuilder, build_op
 from opsdk.core.op import Op
 from opsdk.core.results import sum_to_shape
 from opsdk.core.slots import Grad, Slot
-from opsdk.dtypes import DType
+from opsdk.dtypes import ALL, DType
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape, pad_left
+from opsdk.standard.declaring import NUMBERS, standard_op
 from opsdk.standard.examples import sample
 
 _CASES = [((3,), [2]), ((2, 3), [3, 1]), ((2, 1), [2, 2, 5]), ((3, 2), [2]), ((), [3]), ((2,), [0])]
@@ -85,9 +86,9 @@ class Tile(Op):
     """
 
 
-tile_grad_grad = _tiling("tile_grad_grad", Grad(Grad("X")), Grad(Grad("Out"))).Build()
+tile_grad_grad = standard_op(_tiling("tile_grad_grad", Grad(Grad("X")), Grad(Grad("Out"))), NUMBERS)
 
-tile_grad = (
+tile_grad = standard_op(
     build_op("tile_grad")
     .Inputs(["X", Grad("Out")])
     .Outputs([Grad("X")])
@@ -96,10 +97,10 @@ tile_grad = (
     .SetInferDtypeFn(_grad_dtype)
     .SetGradOp(tile_grad_grad)
     .SetReferenceFn(_grad_reference)
-    .SetExamplesFn(_grad_examples)
-    .Build()
+    .SetExamplesFn(_grad_examples),
+    NUMBERS,
 )
 
-tile = Tile(_tiling("tile", "X", "Out").SetGradOp(tile_grad).Build().declaration)
+tile = standard_op(_tiling("tile", "X", "Out").SetGradOp(tile_grad), ALL, Tile)
 
 OPS = (tile, tile_grad, tile_grad_grad)

@@ -8,7 +8,7 @@ import pytest
 import opsdk
 from opsdk import Grad, LoD, Optional, Vec, c_kernel
 from opsdk.errors import OpError
-from support import declare, make_op, values
+from support import declare, gradients, make_op, values
 
 
 def copy(x):
@@ -110,7 +110,7 @@ def test_a_wrong_declaration_is_refused_with_a_remedy(message):
         WRONG[message].Build()
 
 
-def test_a_grad_op_gets_zeros_for_an_unused_output():
+def test_a_grad_op_is_wired_by_name_whatever_the_order():
     backward = make_op(
         lambda b_grad, x, a_grad, k: a_grad * x + k * b_grad,
         [Grad("B"), "X", Grad("A")],
@@ -118,10 +118,9 @@ def test_a_grad_op_gets_zeros_for_an_unused_output():
         ["k: int"],
     )
     op = declare(None, ["N", "X"], ["A", "B"], ["j: int", "k: int"]).SetGradOp(backward).Build()
-    x, ones = np.array([2.0, 3.0]), np.ones(2)
-    grads = op.declaration.gradient([0, x], [x, x], [None, ones], [0, 7], zeros_like=np.zeros_like)
+    x = np.array([2.0, 3.0])
     assert op.grad_op is backward
-    assert {index: values(grad) for index, grad in grads.items()} == {1: [7, 7]}
+    assert gradients(op, [0, x], [x, x], [np.full(2, 10.0), np.ones(2)], [0, 7]) == {1: [27, 37]}
 
 
 def test_a_second_order_op_may_take_and_give_one_gradient():

@@ -35,9 +35,7 @@ class CpuDevice(opsdk.BackendDevice):
     is_host = True
 
     def alloc(self, nbytes: int) -> Bytes:
-        padded = np.empty(
-            nbytes + _ALIGNMENT, np.uint8
-        )  # NumPy asks for huge pages if it is large.
+        padded = np.empty(nbytes + _ALIGNMENT, np.uint8)  # In huge pages, if it is large.
         start = -padded.ctypes.data % _ALIGNMENT
         return padded[start : start + nbytes]
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import opsdk
-from opsdk import dtypes
 
 Array = NDArray[Any]
 
@@ -101,21 +100,18 @@ def _comparison(relation: np.ufunc) -> Callable[..., None]:
     return compare
 
 
-_numbers = opsdk.dispatch_types(dtypes.ALL - ["bool"])
-_ordered = opsdk.dispatch_types(dtypes.ALL - dtypes.COMPLEX)
-
 KERNELS: list[tuple[str, Any, Literal["strided", "elementwise"]]] = [
     ("size", size, "strided"),
-    ("sum", _numbers(add_n), "elementwise"),
-    ("sum_grad", _numbers(add_n_grad), "strided"),
-    ("sum_grad_grad", _numbers(add_n), "elementwise"),
+    ("sum", add_n, "elementwise"),
+    ("sum_grad", add_n_grad, "strided"),
+    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "strided"),
-    ("tile_grad", _numbers(tile_grad), "strided"),
-    ("tile_grad_grad", _numbers(tile), "strided"),
+    ("tile_grad", tile_grad, "strided"),
+    ("tile_grad_grad", tile, "strided"),
     ("equal", _comparison(np.equal), "elementwise"),
     ("not_equal", _comparison(np.not_equal), "elementwise"),
-    ("less_than", _ordered(_comparison(np.less)), "elementwise"),
-    ("less_equal", _ordered(_comparison(np.less_equal)), "elementwise"),
-    ("greater_than", _ordered(_comparison(np.greater)), "elementwise"),
-    ("greater_equal", _ordered(_comparison(np.greater_equal)), "elementwise"),
+    ("less_than", _comparison(np.less), "elementwise"),
+    ("less_equal", _comparison(np.less_equal), "elementwise"),
+    ("greater_than", _comparison(np.greater), "elementwise"),
+    ("greater_equal", _comparison(np.greater_equal), "elementwise"),
 ]

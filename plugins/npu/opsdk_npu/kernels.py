@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-import opsdk
-from opsdk import Context, Tensor, dtypes
+from opsdk import Context, Tensor
 from opsdk_npu.runner import COMPARISONS, NpuOpRunner, check_rank
 
 
@@ -40,17 +39,13 @@ def _comparison(relation: str) -> Callable[..., None]:
     return compare
 
 
-_numbers = opsdk.dispatch_types(dtypes.ALL - ["bool"])
-_ordered = opsdk.dispatch_types(dtypes.ALL - dtypes.COMPLEX)
-
 KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
     ("size", size, "contiguous"),
-    ("sum", _numbers(add_n), "elementwise"),
-    ("sum_grad", _numbers(add_n_grad), "contiguous"),
-    ("sum_grad_grad", _numbers(add_n), "elementwise"),
+    ("sum", add_n, "elementwise"),
+    ("sum_grad", add_n_grad, "contiguous"),
+    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "contiguous"),
-    ("tile_grad", _numbers(tile_grad), "contiguous"),
-    ("tile_grad_grad", _numbers(tile), "contiguous"),
-    *((name, _comparison(name), "elementwise") for name in list(COMPARISONS)[:2]),
-    *((name, _ordered(_comparison(name)), "elementwise") for name in list(COMPARISONS)[2:]),
+    ("tile_grad", tile_grad, "contiguous"),
+    ("tile_grad_grad", tile, "contiguous"),
+    *((name, _comparison(name), "elementwise") for name in COMPARISONS),
 ]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opsdk import Context, Tensor, dispatch_types, dtypes
+from opsdk import Context, Tensor, dtypes
 from opsdk_opencl.programs import program, read
 from opsdk_opencl.walks import broadcasting, over, tiled, walk
 
@@ -72,21 +72,18 @@ def _comparison(outcomes: int) -> Callable[..., None]:
     return compare
 
 
-_numbers = dispatch_types(dtypes.ALL - ["bool"])
-_ordered = dispatch_types(dtypes.ALL - dtypes.COMPLEX)
-
 KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
     ("size", size, "contiguous"),
-    ("sum", _numbers(add_n), "elementwise"),
-    ("sum_grad", _numbers(add_n_grad), "contiguous"),
-    ("sum_grad_grad", _numbers(add_n), "elementwise"),
+    ("sum", add_n, "elementwise"),
+    ("sum_grad", add_n_grad, "contiguous"),
+    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "contiguous"),
-    ("tile_grad", _numbers(tile_grad), "contiguous"),
-    ("tile_grad_grad", _numbers(tile), "contiguous"),
+    ("tile_grad", tile_grad, "contiguous"),
+    ("tile_grad_grad", tile, "contiguous"),
     ("equal", _comparison(_EQUAL), "elementwise"),
     ("not_equal", _comparison(_LESS | _GREATER | _UNORDERED), "elementwise"),
-    ("less_than", _ordered(_comparison(_LESS)), "elementwise"),
-    ("less_equal", _ordered(_comparison(_LESS | _EQUAL)), "elementwise"),
-    ("greater_than", _ordered(_comparison(_GREATER)), "elementwise"),
-    ("greater_equal", _ordered(_comparison(_GREATER | _EQUAL)), "elementwise"),
+    ("less_than", _comparison(_LESS), "elementwise"),
+    ("less_equal", _comparison(_LESS | _EQUAL), "elementwise"),
+    ("greater_than", _comparison(_GREATER), "elementwise"),
+    ("greater_equal", _comparison(_GREATER | _EQUAL), "elementwise"),
 ]

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-import opsdk
-from opsdk import Context, Tensor, dtypes
+from opsdk import Context, Tensor
 from opsdk_xpu import api
 from opsdk_xpu.api import check
 
@@ -38,21 +37,18 @@ def _comparison(function: Callable[..., int]) -> Callable[..., None]:
     return compare
 
 
-_numbers = opsdk.dispatch_types(dtypes.ALL - ["bool"])
-_ordered = opsdk.dispatch_types(dtypes.ALL - dtypes.COMPLEX)
-
 KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
     ("size", size, "contiguous"),
-    ("sum", _numbers(add_n), "elementwise"),
-    ("sum_grad", _numbers(add_n_grad), "contiguous"),
-    ("sum_grad_grad", _numbers(add_n), "elementwise"),
+    ("sum", add_n, "elementwise"),
+    ("sum_grad", add_n_grad, "contiguous"),
+    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "contiguous"),
-    ("tile_grad", _numbers(tile_grad), "contiguous"),
-    ("tile_grad_grad", _numbers(tile), "contiguous"),
+    ("tile_grad", tile_grad, "contiguous"),
+    ("tile_grad_grad", tile, "contiguous"),
     ("equal", _comparison(api.broadcast_equal), "elementwise"),
     ("not_equal", _comparison(api.broadcast_not_equal), "elementwise"),
-    ("less_than", _ordered(_comparison(api.broadcast_less_than)), "elementwise"),
-    ("less_equal", _ordered(_comparison(api.broadcast_less_equal)), "elementwise"),
-    ("greater_than", _ordered(_comparison(api.broadcast_greater_than)), "elementwise"),
-    ("greater_equal", _ordered(_comparison(api.broadcast_greater_equal)), "elementwise"),
+    ("less_than", _comparison(api.broadcast_less_than), "elementwise"),
+    ("less_equal", _comparison(api.broadcast_less_equal), "elementwise"),
+    ("greater_than", _comparison(api.broadcast_greater_than), "elementwise"),
+    ("greater_equal", _comparison(api.broadcast_greater_equal), "elementwise"),
 ]

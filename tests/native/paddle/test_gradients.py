@@ -1,14 +1,12 @@
 import numpy as np
 
 import opsdk
-from support import values
+from opsdk.core.views import as_outputs
+from support import gradients, values
 
 
 def backward(op, inputs, grads, attrs=()):
-    outputs = op(*inputs, *attrs)
-    outputs = outputs if isinstance(outputs, tuple) else [outputs]
-    found = op.declaration.gradient(inputs, outputs, grads, attrs, zeros_like=np.zeros_like)
-    return {index: values(grad) for index, grad in found.items()}
+    return gradients(op, inputs, as_outputs(op, op(*inputs, *attrs)), grads, attrs)
 
 
 def test_grad_and_double_grad_ops_are_wired_in(portable):

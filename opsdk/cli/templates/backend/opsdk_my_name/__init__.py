@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import opsdk
-from opsdk import Context, Span, Tensor, dtypes
+from opsdk import Context, Span, Tensor
 from opsdk.simulator import library
 
 Bytes = NDArray[np.uint8]
@@ -74,13 +74,7 @@ def comparison(relation: str) -> Any:
 @opsdk.hookimpl
 def opsdk_register(registry: opsdk.Registry) -> None:
     registry.add_backend(Backend())
-    kernels = {
-        "size": lambda x: x.size,
-        "sum": opsdk.dispatch_types(dtypes.ALL - ["bool"])(add_n),
-        "tile": tile,
-    }
-    for name in library.RELATIONS:
-        unordered = () if name in ("equal", "not_equal") else dtypes.COMPLEX
-        kernels[name] = opsdk.dispatch_types(dtypes.ALL - unordered)(comparison(name))
+    kernels = {"size": lambda x: x.size, "sum": add_n, "tile": tile}
+    kernels |= {name: comparison(name) for name in library.RELATIONS}
     for name, kernel in kernels.items():
         registry.add_kernel(name, Backend.name, kernel)
