@@ -1,5 +1,4 @@
-/* The loops for any machine: SSE2 on x86-64, NEON on aarch64, and what the compiler can elsewhere.
- */
+/* The loops for any machine: SSE2 on x86-64, NEON on aarch64, and plain C elsewhere. */
 #define TARGET
 #define VECTOR_BYTES 16
 

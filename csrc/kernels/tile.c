@@ -90,8 +90,8 @@ static void build(const tile_plan *plan, int32_t d, int64_t length, char *to, co
 static void write_pieces(void *context, int64_t begin, int64_t end) {
   const tile_plan *plan = context;
   const tile_axis *cut = &plan->tiling.axes[plan->cut];
-  _Alignas(CACHE_LINE) char
-      stage[PIECE_BYTES + SHUFFLE_BYTES + SHUFFLE_SLACK]; /* with room to overshoot */
+  enum { OVERSHOOT = SHUFFLE_BYTES + SHUFFLE_SLACK };
+  _Alignas(CACHE_LINE) char stage[PIECE_BYTES + OVERSHOOT];
   const char *staged = NULL;
   copy_loop copy = opsdk_current_isa()->copy;
   odometer at;

@@ -4,7 +4,7 @@
 
 #define FIELD PyTuple_GET_ITEM
 
-enum { KERNEL = 1, FRAME, RECORD_SIZE, INPLACE, FIND_DTYPE, FAIL };
+enum { KERNEL = 1, FRAME, RECORD_SIZE, INPLACE, FAIL, FIND_DTYPE };
 
 static void free_block(PyObject *capsule) { free(PyCapsule_GetPointer(capsule, NULL)); }
 

@@ -1,7 +1,7 @@
 /* Binding a call's arguments, and describing them as a key. */
 #include "replay.h"
 
-enum { TAG_NONE = -1, TAG_ARRAY = -2, TAG_TENSOR = -3, TAG_LIST = -4 };
+enum { TAG_NONE = -1, TAG_ARRAY = -2, TAG_TENSOR = -3, TAG_LIST = -4, TAG_NUMBER = -5 };
 
 static bool is_sequence(PyObject *value) {
   return PyList_CheckExact(value) || PyTuple_CheckExact(value);
@@ -77,13 +77,21 @@ static bool read_viewed(Arguments *self, PyObject *tensor, bool written) {
   return describe_array(self, (PyArrayObject *)operand->object);
 }
 
+static bool is_number(PyObject *value) {
+  return PyFloat_CheckExact(value) || PyLong_CheckExact(value) || PyBool_Check(value) ||
+         PyComplex_CheckExact(value);
+}
+
 static bool read_operand(Arguments *self, PyObject *value, bool written) {
   if (self->operand_count == MAX_OPERANDS) return false;
   bool is_array = PyArray_CheckExact(value);
-  if (!is_array && !Py_IS_TYPE(value, tensor_type)) return read_viewed(self, value, written);
+  bool is_tensor = Py_IS_TYPE(value, tensor_type);
+  if (!is_array && !is_tensor && !is_number(value)) return read_viewed(self, value, written);
   char *data = is_array ? PyArray_BYTES((PyArrayObject *)value) : NULL;
   self->operands[self->operand_count++] = (Operand){Py_NewRef(value), data, written};
-  return is_array ? describe_array(self, (PyArrayObject *)value) : describe_tensor(self, value);
+  if (is_array) return describe_array(self, (PyArrayObject *)value);
+  if (is_tensor) return describe_tensor(self, value);
+  return put(self, (int64_t[]){TAG_NUMBER, (intptr_t)Py_TYPE(value)}, 2);
 }
 
 static bool read_slot(Arguments *self, PyObject *value, uint8_t role) {
@@ -177,11 +185,12 @@ static bool may_overlap(const Arguments *self) {
   return false;
 }
 
-/* Only ndarrays may stand beside a framework's tensors, and a tracked call has just those tensors,
- * which it only reads. */
+/* Only ndarrays and numbers may stand beside a framework's tensors, and a tracked call has just
+ * those tensors, which it only reads. */
 static bool suits_bridge(const Arguments *self) {
   for (const Operand *each = self->operands; each < self->operands + self->operand_count; ++each)
-    if (!each->data || (self->tracked && (each->written || !each->viewed))) return false;
+    if (self->tracked ? each->written || !each->viewed : Py_IS_TYPE(each->object, tensor_type))
+      return false;
   return true;
 }
 

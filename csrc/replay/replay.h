@@ -43,7 +43,7 @@ typedef struct Bridge Bridge;
 /* One tensor among the arguments. */
 typedef struct {
   PyObject *object; /* owned, because another thread may change the list that it came in */
-  char *data;       /* NULL for an opsdk.Tensor */
+  char *data;       /* NULL for an opsdk.Tensor or a Python number */
   bool written;
   PyObject *viewed; /* owned: the framework's tensor that `object` is a view of, or NULL */
 } Operand;

@@ -17,13 +17,15 @@ from opsdk.runtime.device import Device
 from opsdk.runtime.lod import checked_lod
 from opsdk.runtime.tensor import Tensor, upload
 
+NUMBER_TYPES = (bool, int, float, complex)
+
 _KINDS = ("bool", "int", "float", "complex")
 _INT64 = np.dtype(np.int64)
 
 
 def is_number(value: object) -> bool:
     """Whether it is one of Python's own numbers, which have a kind but no dtype."""
-    return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
+    return isinstance(value, NUMBER_TYPES) and not isinstance(value, np.generic)
 
 
 def is_placeless(value: object) -> bool:
@@ -33,9 +35,7 @@ def is_placeless(value: object) -> bool:
 
 def promote(number: Any, against: DType | None) -> DType:
     """The dtype that NumPy 2 gives a Python number beside an array."""
-    own: DType = np.dtype(
-        next(kind for kind in (bool, int, float, complex) if isinstance(number, kind))
-    )
+    own: DType = np.dtype(next(kind for kind in NUMBER_TYPES if isinstance(number, kind)))
     if against is None:
         return own
     if _KINDS.index(traits(own).kind) <= _KINDS.index(traits(against).kind):
@@ -133,10 +133,11 @@ def _array(value: Any, device: Device) -> Any:
     """Numbers are left for later, when the dispatch dtype is known."""
     if is_number(value) or (isinstance(value, Tensor) and not device.is_host):
         return value
-    return _placed(as_array(value), device)
+    return placed(as_array(value), device)
 
 
-def _placed(array: Any, device: Device) -> Any:
+def placed(array: Any, device: Device) -> Any:
+    """An ndarray as a kernel on `device` would get it."""
     return array if device.is_host else upload(array, device, as_dtype(array.dtype))
 
 
@@ -156,7 +157,7 @@ def _place_numbers(schema: Schema, inputs: list[Any], device: Device) -> int | N
     def place(value: Any) -> Any:
         if not is_number(value):
             return value
-        return _placed(number_as_array(value, promote(value, dtype)), device)
+        return placed(number_as_array(value, promote(value, dtype)), device)
 
     inputs[:] = [map_slot(place, value) for value in inputs]
     return order[0] if order[0] == schema.dispatch_input else lead
@@ -168,7 +169,7 @@ def _offsets(slot: Slot, given: Any, given_owner: Any, owner: Any, device: Devic
         return None
     if given is None:
         if isinstance(given_owner, Tensor) and given_owner.lod:
-            return _placed(np.array(given_owner.lod[-1], _INT64), device)
+            return placed(np.array(given_owner.lod[-1], _INT64), device)
         if slot.optional:
             return None
         raise InvalidArgumentError(
@@ -181,4 +182,4 @@ def _offsets(slot: Slot, given: Any, given_owner: Any, owner: Any, device: Devic
                 f"expected 1-d integer offsets, received {offsets.dtype} {offsets.shape}"
             )
         checked_lod([offsets.tolist()], owner.shape)
-    return _placed(offsets.astype(_INT64), device)
+    return placed(offsets.astype(_INT64), device)

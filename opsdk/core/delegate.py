@@ -1,15 +1,21 @@
 """What is left for Python to do when the fast path has found the plan, but cannot carry it out."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from opsdk.core.arguments import adapt, is_number, number_as_array, placed
 from opsdk.core.execution import execute, run_function
-from opsdk.core.plan import Plan
+from opsdk.core.plan import Plan, specs_of
 from opsdk.core.wrapping import as_result, as_tensors
-from opsdk.errors import ResourceExhaustedError
-from opsdk.runtime.call import Call, Spec, map_slot
+from opsdk.errors import OpError, ResourceExhaustedError
+from opsdk.runtime.call import Call, Spec, flatten, map_slot
 from opsdk.runtime.tensor import Tensor
+
+if TYPE_CHECKING:
+    from opsdk.core.op import Op
 
 Runner: TypeAlias = Callable[[list[Any], list[Any]], Any]
 
@@ -54,6 +60,34 @@ def _device_runner(plan: Plan, spec: Spec) -> Runner:
         return output if output is None or not output._lod else as_tensors(output, device)
 
     return run_program if plan.function is None else run_python
+
+
+def number_runner(op: Op, given: list[Any], attrs: list[Any]) -> Runner | None:
+    """A runner that makes tensors of the numbers and calls again, if that is the same call."""
+    if all(map(is_number, flatten(given))):  # Their dtype would depend on their values.
+        return None
+    arguments = adapt(op.schema, given, None)
+    device = arguments.device
+    # A number is not the dispatch input by default, but the tensor that is made of it may be.
+    plan = op._plan(device, arguments, attrs)
+    again = op._plan(device, adapt(op.schema, arguments.inputs, None), attrs)
+    if (again.dtype, again.outputs) != (plan.dtype, plan.outputs):
+        return None
+    specs = specs_of(arguments.inputs)
+
+    def as_tensor(value: Any, spec: Any) -> Any:
+        if type(value) is list:
+            return list(map(as_tensor, value, spec))
+        return placed(number_as_array(value, spec.dtype), device) if is_number(value) else value
+
+    def run(inputs: list[Any], attrs: list[Any]) -> Any:
+        try:
+            tensors = as_tensor(inputs, specs)
+        except OpError:
+            return op._apply(inputs, attrs, None)  # It reports the number, or restates the call.
+        return op(*tensors, *attrs)
+
+    return run
 
 
 def _unwrapped(value: Any) -> Any:

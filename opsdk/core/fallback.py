@@ -5,15 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
-from opsdk.dtypes import as_dtype
 from opsdk.errors import FallbackWarning
 from opsdk.runtime import lookup
 from opsdk.runtime.call_site import call_site
-from opsdk.runtime.conversion import as_array
 from opsdk.runtime.device import Device
-from opsdk.runtime.tensor import upload
 
 
 @dataclass(frozen=True)
@@ -32,11 +28,6 @@ class Fallback:
 
 
 active: ContextVar[Fallback | None] = ContextVar("fallback", default=None)
-
-
-def moved(array: Any, device: Device) -> Any:
-    host = as_array(array)
-    return host if device.is_host else upload(host, device, as_dtype(host.dtype))
 
 
 @contextmanager

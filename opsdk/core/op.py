@@ -12,7 +12,7 @@ import numpy as np
 
 from opsdk import _replay
 from opsdk.core import dynamo, fallback, links, replay
-from opsdk.core.arguments import Arguments, adapt, is_placeless, listed, out_values
+from opsdk.core.arguments import Arguments, adapt, is_placeless, listed, out_values, placed
 from opsdk.core.binding import Binder
 from opsdk.core.declaration import Declaration
 from opsdk.core.execution import deliver
@@ -21,8 +21,9 @@ from opsdk.core.kernel import Registration
 from opsdk.core.plan import MissingKernelError, Plan, make_plan, specs_of
 from opsdk.core.targets import check_targets, given_targets, target_arrays
 from opsdk.core.wrapping import wrap_outputs
-from opsdk.errors import InvalidTypeError, OpError, named_errors
+from opsdk.errors import CompileError, InvalidTypeError, OpError, named_errors
 from opsdk.runtime.call import map_slot
+from opsdk.runtime.conversion import as_array
 from opsdk.runtime.device import Device
 from opsdk.runtime.tensor import Tensor
 
@@ -90,7 +91,7 @@ class Op(_replay.Replayer):
 
         given = targets = None
         with named_errors(schema.name):
-            attrs = [attr.coerce(value) for attr, value in zip(schema.attrs, attrs, strict=True)]
+            attrs = schema.coerced(attrs)
             if out is not None or schema.has_inplace:
                 given = given_targets(schema, inputs, out)
             arguments = adapt(schema, inputs, out)
@@ -166,7 +167,7 @@ class Op(_replay.Replayer):
         self, plan: Plan, arguments: Arguments, attrs: Sequence[Any], targets: list[Any] | None
     ) -> Sequence[Any]:
         def moved(slots: Sequence[Any], device: Device) -> list[Any]:
-            return [map_slot(lambda array: fallback.moved(array, device), slot) for slot in slots]
+            return [map_slot(lambda array: placed(as_array(array), device), slot) for slot in slots]
 
         inputs = moved(arguments.inputs, plan.device)
         updated = [None if source is None else inputs[source] for source in self.schema.inplace]
@@ -177,9 +178,10 @@ class Op(_replay.Replayer):
     def _script(self, inputs: list[Any], attrs: list[Any], out: Any) -> replay.Script | None:
         """Asked by the fast path, for each kind of call that it has not seen."""
         try:
-            arguments = adapt(self.schema, inputs, out)
-            plan = self._plan(arguments.device, arguments, attrs)
-            return replay.script(plan, arguments, inputs, out)
+            with named_errors(self.name):
+                return replay.script(self, inputs, attrs, out)
+        except CompileError:
+            raise  # A second build would take as long to say the same.
         except OpError:
             return None  # The call comes to `_apply`, which will mend or report it.
 

@@ -1,26 +1,30 @@
 """Scripts for the call fast path in csrc/replay/, which reads these tuples by position.
 
 A script is what is left of a call once its plan is known. The key under which C remembers it covers
-each tensor's kind, device, dtype, shape, strides, alignment and writability, and the attrs that
-inference names. C gives no call here that has a LoD or overlapping targets.
+each tensor's kind, device, dtype, shape, strides, alignment and writability, each Python number's
+type, and the attrs that inference names. C gives no call here that has a LoD, overlapping targets,
+or both a number and a target.
 """
+
+from __future__ import annotations
 
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
 from opsdk import _replay
 from opsdk._native import ffi, lib
-from opsdk.core.arguments import Arguments
+from opsdk.core.arguments import adapt, is_number
 from opsdk.core.binding import Binder
 from opsdk.core.declaration import Declaration
-from opsdk.core.delegate import Runner, runner
+from opsdk.core.delegate import Runner, number_runner, runner
 from opsdk.core.execution import suits
 from opsdk.core.plan import Plan
 from opsdk.core.results import accept_returned
 from opsdk.core.targets import check_targets, given_targets
 from opsdk.core.wrapping import as_result
+from opsdk.dtypes import DType, from_dlpack_type
 from opsdk.runtime import arrays, settings
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.call import Call, Spec, flatten
@@ -28,21 +32,26 @@ from opsdk.runtime.frame import address, describe
 from opsdk.runtime.status import kernel_error
 from opsdk.runtime.tensor import Tensor
 
-_NATIVE, _FUNCTION, _DELEGATE = range(3)
+if TYPE_CHECKING:
+    from opsdk.core.op import Op
+
+_NATIVE, _FUNCTION, _DELEGATE, ADOPTING = range(4)
 _ATTR, _KEYED, _VEC, _WRITTEN = 8, 16, 32, 64
 MOST_TENSORS = 256  # The record goes on the C stack.
 
 
 class Native(NamedTuple):
-    """Allocate ndarrays and run a C kernel, with no Python in between."""
+    """Run a C kernel on ndarrays, with no Python in between."""
 
     tag: int
     kernel: int
     frame: int
     record_size: int
     outputs: tuple[Any, ...]
-    """As the plan's, but for one that has a target, the index of that parameter."""
+    """As the plan's, but for one that has a target, the index of that parameter. Under the tag
+    ADOPTING the kernel allocates the others, and they are None."""
     fail: Callable[[int, bytes], NoReturn]
+    find_dtype: Callable[[int, int], DType]
     referents: object
 
 
@@ -94,11 +103,16 @@ def parameters(
     return names, binder.defaults, bytes(roles), *counts
 
 
-def script(plan: Plan, arguments: Arguments, given: Sequence[Any], out: Any) -> Script | None:
+def script(op: Op, given: list[Any], attrs: list[Any], out: Any) -> Script | None:
     """The script for calls like this one, or None if they need all of Python's attention."""
-    schema = plan.schema
+    schema = op.schema
     if any(slot.lod for slot in schema.inputs):
         return None
+    if any(map(is_number, flatten(given))):
+        run = number_runner(op, given, attrs)
+        return None if run is None else Delegate(_DELEGATE, run)
+    arguments = adapt(schema, given, out)
+    plan = op._plan(arguments.device, arguments, attrs)
     on_arrays = not arguments.has_tensors
     direct = on_arrays and not plan.is_empty and all(suits(plan, each) for each in flatten(given))
     if direct and isinstance(plan.loaded, CFunction) and not plan.has_unsized:
@@ -128,13 +142,22 @@ def _native(plan: Plan, given: Sequence[Any], out: Any) -> Native | None:
         math.prod(shape) * dtype.itemsize >= arrays.CACHED_HOST_BYTES for dtype, shape in fresh
     ):
         return None
+    return native_script(_NATIVE, plan, given, outputs, tuple(recipes))
+
+
+def native_script(
+    tag: int, plan: Plan, inputs: Sequence[Any], outputs: list[Any], recipes: tuple[Any, ...]
+) -> Native:
+    name = plan.schema.name
 
     def fail(status: int, message: bytes) -> NoReturn:
-        raise kernel_error(schema.name, status, message)
+        raise kernel_error(name, status, message)
 
-    frame, _ = describe(Call(schema.name, plan.device, plan.dtype, given, outputs, ()))
+    frame, _ = describe(Call(name, plan.device, plan.dtype, inputs, outputs, ()))
     addresses = address(plan.loaded.pointer), address(frame.pointer)
-    return Native(_NATIVE, *addresses, frame.record_size, tuple(recipes), fail, (plan, frame))
+    return Native(
+        tag, *addresses, frame.record_size, recipes, fail, from_dlpack_type, (plan, frame)
+    )
 
 
 def _function(plan: Plan, function: Callable[..., Any]) -> Function:

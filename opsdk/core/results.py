@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core.arguments import is_number, number_as_array, promote
+from opsdk.core.arguments import is_number, number_as_array, placed, promote
 from opsdk.core.plan import Plan, spec_of
 from opsdk.core.slots import Slot
 from opsdk.core.targets import matches
-from opsdk.dtypes import as_dtype, traits
+from opsdk.dtypes import HALF, as_dtype
 from opsdk.errors import InferenceError, OpError
 from opsdk.runtime import arrays
 from opsdk.runtime.call import Spec, flatten, members
 from opsdk.runtime.conversion import as_array
 from opsdk.runtime.shapes import Shape, broadcast_axes
-from opsdk.runtime.tensor import Tensor, upload
+from opsdk.runtime.tensor import Tensor
 
 
 def accept_returned(plan: Plan, returned: Any, inputs: Sequence[Any]) -> list[Any]:
@@ -73,8 +73,7 @@ def check_allocated(plan: Plan, outputs: Sequence[Any]) -> None:
 def _accept(plan: Plan, slot: Slot, value: Any, spec: Spec) -> Any:
     device = plan.device
     if is_number(value):
-        array = number_as_array(value, promote(value, spec.dtype))
-        value = array if device.is_host else upload(array, device, array.dtype)
+        value = placed(number_as_array(value, promote(value, spec.dtype)), device)
     if isinstance(value, Tensor) and value.device is not device:
         raise _disagreement(plan, slot, f"on {device}", f"a tensor on {value.device}")
     if device.is_host:
@@ -94,16 +93,14 @@ def _summed(gradient: Any, shape: Shape, plan: Plan) -> Any:
     """A broadcast-shaped gradient, summed to its input's shape."""
     if broadcast_axes(shape, gradient.shape) is None:
         return gradient
-    total = sum_to_shape(as_array(gradient), shape)
-    return total if plan.device.is_host else upload(total, plan.device, total.dtype)
+    return placed(sum_to_shape(as_array(gradient), shape), plan.device)
 
 
 def sum_to_shape(array: Any, shape: Shape) -> Any:
     """Sum an array over the axes along which `shape` broadcasts to it."""
     dtype = as_dtype(array.dtype)
-    is_half = traits(dtype).kind == "float" and dtype.itemsize == 2
     axes = broadcast_axes(shape, array.shape)
-    total = np.sum(array, axes, np.float32 if is_half else dtype, keepdims=True)
+    total = np.sum(array, axes, np.float32 if dtype in HALF else dtype, keepdims=True)
     return np.asarray(total, dtype).reshape(shape)
 
 

@@ -195,10 +195,7 @@ def _private_arguments(
 
 
 def _contents(array: Any) -> Any:
-    """A host copy, in which a broadcast axis has one element."""
-    if isinstance(array, np.ndarray):
-        array = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    return host_copy(array)
+    return host_copy(arrays.unbroadcast(array) if isinstance(array, np.ndarray) else array)
 
 
 def _check_unchanged(name: str, slot: str, before: Any, after: Any) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from opsdk.core.attrs import Attr
 from opsdk.core.slots import Slot, as_slot
@@ -37,6 +38,10 @@ class Schema:
     @cached_property
     def takes_out(self) -> bool:
         return "out" not in self.parameters and None in self.inplace
+
+    def coerced(self, attrs: Sequence[Any]) -> list[Any]:
+        """A call's attrs, each as exactly its declared type."""
+        return [attr.coerce(value) for attr, value in zip(self.attrs, attrs, strict=True)]
 
 
 def find_slot(slots: Sequence[Slot], wanted: str | Slot) -> int | None:

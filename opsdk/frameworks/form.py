@@ -7,7 +7,7 @@ because as keys 1, 1.0 and True are equal, and so are 0.0 and -0.0.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from opsdk.core.arguments import is_number
+from opsdk.core.arguments import NUMBER_TYPES, is_number
 
 Form: TypeAlias = tuple[Any, ...]
 
@@ -20,7 +20,6 @@ _READERS: dict[type, Callable[[str], Any]] = {
     complex: complex,
 }
 _BY_NAME = {kind.__name__: reader for kind, reader in _READERS.items()}
-_NUMBERS = tuple(_READERS)
 
 
 def split(slots: Iterable[Any]) -> tuple[Form, list[Any]]:
@@ -34,8 +33,8 @@ def split(slots: Iterable[Any]) -> tuple[Form, list[Any]]:
             tensors += members
         elif slot is None:
             form.append(None)
-        elif isinstance(slot, _NUMBERS) and is_number(slot):
-            kind = next(kind for kind in _NUMBERS if isinstance(slot, kind))
+        elif is_number(slot):
+            kind = next(kind for kind in NUMBER_TYPES if isinstance(slot, kind))
             form.append(f"{kind.__name__} {kind(slot)}")
         else:
             form.append(TENSOR)

@@ -55,7 +55,7 @@ def _foreseen(op: Op, dtype: DType) -> Iterator[Types]:
     for args, kwargs in calls:
         given, attrs, _ = op._bind(args, kwargs)
         arguments = adapt(schema, given, None)
-        attrs = [attr.coerce(value) for attr, value in zip(schema.attrs, attrs, strict=True)]
+        attrs = schema.coerced(attrs)
         inputs = specs_of(arguments.inputs)
         try:
             outputs = op.declaration.inference(inputs, attrs, arguments.lead)

@@ -82,10 +82,6 @@ class Built(NamedTuple):
     """The digest of each file that it depends on, or None for one that must stay absent."""
 
 
-def library_for(recipe: Recipe) -> Path:
-    return entry_for(recipe).library
-
-
 def entry_for(recipe: Recipe) -> Built:
     """What a recipe makes, built now unless it is in the cache."""
     key = hashlib.sha256(ascii(compiler.identity(recipe)).encode()).hexdigest()[:32]
@@ -177,9 +173,8 @@ def trim(limit: int | None = None, keep: Path | None = None) -> int:
     present = entries()
     count, total, freed = len(present), sum(entry.size for entry in present), 0
     for entry in present:
-        if (
-            total - freed > limit or count > _MOST_ENTRIES or not limit
-        ) and keep not in entry.files:
+        is_full = total - freed > limit or count > _MOST_ENTRIES or not limit
+        if is_full and keep not in entry.files:
             for file in entry.files:
                 file.unlink(missing_ok=True)
             count, freed = count - 1, freed + entry.size

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opsdk.core.attrs import Attr
 from opsdk.core.schema import Schema
 from opsdk.core.slots import Slot
-from opsdk.dtypes import DType, traits
+from opsdk.dtypes import HALF, DType, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet
 from opsdk.runtime.call import members
@@ -112,9 +112,7 @@ def _storage_type(dtype: DType) -> str:
 
 
 def compute_type(dtype: DType) -> str:
-    return (
-        "float" if traits(dtype).kind == "float" and dtype.itemsize == 2 else traits(dtype).c_type
-    )
+    return "float" if dtype in HALF else traits(dtype).c_type
 
 
 def _slot_dtype(slot: Slot, dtypes: Sequence[DType], default: DType) -> DType:

@@ -32,13 +32,13 @@ def open_library(path: Path) -> ctypes.CDLL:
 
 
 def build_and_open(recipe: Recipe) -> ctypes.CDLL:
-    path = cache.library_for(recipe)
+    path = cache.entry_for(recipe).library
     try:
         return open_library(path)
     except CompileError:
         if path.exists():
             raise
-    return open_library(cache.library_for(recipe))  # Another process has just evicted it.
+    return open_library(cache.entry_for(recipe).library)  # Another process has just evicted it.
 
 
 def address_of(library: ctypes.CDLL, symbol: str) -> int:

@@ -64,8 +64,6 @@ def relocate(message: str, snippets: Sequence[Snippet]) -> str:
         place, text = snippet.locate(last if after else int(number))
         return f"{place}: {rest}\n    {text}"
 
-    if not by_role:
-        return message
     roles = "|".join(by_role)
     message = re.sub(r"^<[^>\n]*>: (In function|At top level).*\n", "", message, flags=re.M)
     pattern = rf"^<(after the )?({roles})>:(\d+):(?:\d+:)? (.*)$"

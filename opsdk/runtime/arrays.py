@@ -81,8 +81,12 @@ def is_addressable(array: NDArray[Any]) -> bool:
     return whole and array.flags.aligned and array.dtype.isnative
 
 
+def unbroadcast(array: NDArray[Any]) -> NDArray[Any]:
+    """A view in which each broadcast axis has one element."""
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
 def make_addressable(array: NDArray[Any]) -> NDArray[Any]:
     """An addressable copy, in which broadcast axes stay broadcast."""
-    distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    copy = np.array(distinct, as_dtype(array.dtype))
+    copy = np.array(unbroadcast(array), as_dtype(array.dtype))
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)

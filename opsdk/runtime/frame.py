@@ -6,7 +6,7 @@ from typing import Any
 from opsdk._native import ffi, lib
 from opsdk.dtypes import DType, traits
 from opsdk.runtime import dlpack
-from opsdk.runtime.call import Call, Spec
+from opsdk.runtime.call import Call, Spec, members
 from opsdk.runtime.shapes import contiguous_strides
 from opsdk.runtime.tensor import Tensor
 
@@ -72,7 +72,7 @@ def describe(call: Call) -> tuple[Frame, list[int]]:
     key: list[Any] = [is_host, device.index, call.dtype, len(call.inputs)]
     data = []
     for slot in (*call.inputs, *call.outputs):
-        tensors = slot if type(slot) is list else () if slot is None else (slot,)
+        tensors = members(slot)
         key.append(len(tensors))
         for tensor in tensors:
             if type(tensor) is Spec:

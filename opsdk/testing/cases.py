@@ -24,20 +24,8 @@ from opsdk.runtime.tensor import Tensor
 from opsdk.testing.tolerance import limits
 
 _SHAPES = [
-    "scalar",
-    "1",
-    "0",
-    "2x0",
-    "0x3",
-    "2",
-    "8",
-    "3x5",
-    "18",
-    "5x5",
-    "2x3x5",
-    "67",
-    "1024",
-    "1030",
+    *("scalar", "1", "0", "2x0", "0x3", "2", "8"),
+    *("3x5", "18", "5x5", "2x3x5", "67", "1024", "1030"),
 ]
 _THREADED = ["131x521", "70001"]
 THREADED_SIZE = 1 << 16
@@ -93,7 +81,7 @@ def given_case(op: Op, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
     inputs, attrs, _ = op._bind(args, kwargs)
     with named_errors(op.name):
         arguments = adapt(op.schema, on_host(inputs), None)
-        attrs = [attr.coerce(value) for attr, value in zip(op.schema.attrs, attrs, strict=True)]
+        attrs = op.schema.coerced(attrs)
     return Case(name, host_copies(arguments.inputs), attrs, arguments.lead)
 
 

@@ -11,6 +11,7 @@ from opsdk.core.op import Op
 from opsdk.core.plan import MissingKernelError
 from opsdk.core.sanitizer import sanitize
 from opsdk.core.snapshot import host_copies, named
+from opsdk.core.views import as_outputs
 from opsdk.dtypes import FLOATING, DType
 from opsdk.errors import CompileError, InferenceError, OpError, SanitizerError
 from opsdk.runtime.call import map_slot
@@ -98,7 +99,7 @@ class Trial:
         """The op's own outputs, a slot each, once they are ready."""
         result = self.op(*arguments, *self.case.attrs, **keywords)
         self.device.current_stream().synchronize()
-        return [result] if len(self.op.schema.outputs) == 1 else list(result)
+        return as_outputs(self.op, result)
 
     def run(
         self,

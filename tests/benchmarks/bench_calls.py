@@ -27,6 +27,8 @@ def unary(kernel, *attrs):
 
 c_op = unary(opsdk.c_kernel(LOOP), "alpha: float")
 elementwise_op = unary(opsdk.elementwise("out = x > 0 ? x : alpha * x;"), "alpha: float")
+add = opsdk.build_op("add").Inputs(["X", "Y"]).Outputs(["Out"])
+add = add.SetKernelFn(opsdk.elementwise("out = x + y;")).Build()
 python_op = unary(lambda x: np.negative(x))
 with tempfile.TemporaryDirectory() as folder:
     tvm_op = tvm_ffi.cpp.load_inline(
@@ -35,7 +37,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 x = np.linspace(-1, 1, 8, dtype=np.float32)
 on_npu, on_xpu = opsdk.to_tensor(x, "npu"), opsdk.to_tensor(x, "xpu")
-negative, empty_like, less_than = np.negative, np.empty_like, opsdk.ops.less_than
+negative, np_add, empty_like, less_than = np.negative, np.add, np.empty_like, opsdk.ops.less_than
 wait = on_npu.device.synchronize
 alphas = itertools.cycle(np.linspace(0.1, 0.9, 1009).tolist())
 
@@ -43,6 +45,7 @@ tvm_op(x, tvm_out := empty_like(x), 0.5)
 for result in c_op(x, 0.5), elementwise_op(x, 0.5), c_op(on_npu, 0.5).numpy(), tvm_out:
     assert np.array_equal(result, np.where(x > 0, x, 0.5 * x))
 assert np.array_equal(python_op(x), -x)
+assert np.array_equal(add(x, 0.5), x + 0.5)
 assert not less_than(on_npu, on_npu).numpy().any()
 
 # A device's queue is bounded, so in the long run each call that is queued is also run.
@@ -53,6 +56,8 @@ times = race(
         "elementwise": "elementwise_op(x, next(alphas))",
         "tvm-ffi": "tvm_op(x, empty_like(x), next(alphas))",
         "python": "python_op(x)",
+        "number": "add(x, next(alphas))",
+        "np.add": "np_add(x, next(alphas))",
         "device": "c_op(on_npu, next(alphas))",
         "device, waited for": "c_op(on_npu, next(alphas)); wait()",
         "npu": "less_than(on_npu, on_npu)",
@@ -68,6 +73,7 @@ for what, ours, peer, limit in [
     ("elementwise on an ndarray", "elementwise", "np.negative", 1.2),
     ("elementwise on an ndarray", "elementwise", "tvm-ffi", 0.5),
     ("Python kernel that calls np.negative", "python", "np.negative", 3),
+    ("elementwise on an ndarray and a Python number", "number", "np.add", None),
     ("c_kernel on the NPU, queued and run", "device", "np.negative", 30),
     ("The same, with a wait after each call", "device, waited for", "np.negative", 30),
     ("less_than on the NPU, queued and run", "npu", "np.negative", 30),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import opsdk
 import strategies
 from opsdk import Optional, Vec, c_kernel, elementwise, to_tensor
+from opsdk.native import compiler
 from opsdk.runtime.settings import FAST_PATH
 from support import declare, make_op
 
@@ -38,6 +39,7 @@ OPS = [
     .SetInferShapeFn(lambda x, y, sizes, tag: (*sizes, len(tag) + 1))
     .Build(),
 ]
+NUMBERS = st.sampled_from([0.0, -0.0, 0.5, 1e300, 1, 70_000, 10**400, True, 1j])
 ATTR_VALUES = {
     "a": st.sampled_from([0.0, -0.0, 1, 1.0, 2, 2.5, True, np.float32(3), 2**64, "1"]),
     "sizes": st.sampled_from([[], [2], (2,), [2, 3], [0], [True], [2.0], 2]),
@@ -58,7 +60,9 @@ def calls(draw):
         )
     )
     place = draw(st.sampled_from([None, None, None, "cpu", "npu"]))
-    y_form, out_form = (draw(st.sampled_from(["none", "none", "own", "x"])) for _ in range(2))
+    forms = st.sampled_from(["none", "none", "own", "x"])
+    y_form, out_form = draw(forms | st.just("number")), draw(forms)
+    number, is_swapped = draw(NUMBERS), y_form == "number" and draw(st.booleans())
     attrs = draw(st.fixed_dictionaries({}, optional=ATTR_VALUES))
 
     def make():
@@ -66,7 +70,8 @@ def calls(draw):
         arrays = [strategies.LAYOUTS[layout](base) for layout in layouts]
         x, y, out = [to_tensor(each, place) for each in arrays] if place else arrays
         extra = {} if out_form == "none" else {"out": x if out_form == "x" else out}
-        return (x, {"none": None, "own": y, "x": x}[y_form]), attrs | extra
+        y = {"none": None, "own": y, "x": x, "number": number}[y_form]
+        return (y, x) if is_swapped else (x, y), attrs | extra
 
     return make
 
@@ -74,7 +79,9 @@ def calls(draw):
 def outcome(call, args, kwargs):
     def seen(value):
         array = value.numpy() if isinstance(value, opsdk.Tensor) else value
-        return None if value is None else (type(value), array.dtype, array.shape, array.tolist())
+        if not isinstance(array, np.ndarray):
+            return array
+        return type(value), array.dtype, array.shape, array.tobytes()
 
     try:
         result = call(*args, **kwargs)
@@ -89,6 +96,18 @@ def test_both_paths_agree(op, sequence):
     for make in sequence * 2:
         fast, slow = (outcome(call, *make()) for call in (op, op.__call__))
         assert fast == slow
+
+
+@given(
+    st.sampled_from(["equal", "less_than"]),
+    strategies.dtypes(["bool", "uint8", "int64", "float16", "complex64"]),
+    st.lists(NUMBERS | st.sampled_from([-1, 2**63, np.nan]), min_size=2, max_size=6),
+)
+def test_both_paths_agree_on_comparisons_with_numbers(name, dtype, numbers):
+    op, x = getattr(opsdk.ops, name), np.arange(3).astype(dtype)
+    for number in numbers:
+        for args in (x, number), (number, x):
+            assert outcome(op, args, {}) == outcome(op.__call__, args, {})
 
 
 def python_frames(call):
@@ -114,14 +133,31 @@ def test_a_known_call_runs_no_python_but_the_kernel():
         assert python_frames(call) == expected
 
 
+@pytest.mark.skipif(not FAST_PATH, reason="it is turned off")
+def test_a_known_call_with_a_number_is_not_planned_again():
+    x = np.ones(3, np.float32)
+    OPS[1](x, 0.5)
+    assert "_plan" not in python_frames(lambda: OPS[1](x, 0.25))
+
+
+def test_a_kernel_that_does_not_compile_is_built_once(monkeypatch):
+    builds, build = [], compiler.build
+    monkeypatch.setattr(compiler, "build", lambda *args: builds.append(args) or build(*args))
+    with pytest.raises(opsdk.errors.CompileError, match=r"^op: the C kernel at"):
+        make_op(elementwise("out = missing;"))(np.ones(1))
+    assert len(builds) == 1
+
+
 def test_calls_leak_no_references():
     x, y, sizes = np.ones(3, np.float32), np.ones(3, np.float32), [3]
-    counted = x, y, sizes, x.dtype
+    number = 0.125
+    counted = x, y, sizes, x.dtype, number
     for repeat in range(2):  # The first pass makes the plans, which hold the dtype.
         before = list(map(sys.getrefcount, counted))
         for op in OPS * 50:
             for a in 1.0, 2.0, None:
                 outcome(op, (x, y), {"a": a, "sizes": sizes})
+                outcome(op, (x, number), {"a": a, "sizes": sizes})
         gc.collect()
         assert not repeat or list(map(sys.getrefcount, counted)) == before
 

@@ -2,8 +2,9 @@
  *
  *   OPSDK_KERNEL(negate) {
  *     const opsdk_tensor *x = call->inputs[0].tensors, *out = call->outputs[0].tensors;
- *     for (int64_t i = 0; i < opsdk_numel(x); ++i) ((float *)out->data)[i] = -((float
- * *)x->data)[i]; return OPSDK_OK;
+ *     for (int64_t i = 0; i < opsdk_numel(x); ++i)
+ *       ((float *)out->data)[i] = -((float *)x->data)[i];
+ *     return OPSDK_OK;
  *   }
  *
  * The host owns the call record and all that it points to, until the kernel returns.

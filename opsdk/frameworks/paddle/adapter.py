@@ -10,7 +10,7 @@ from opsdk import _replay
 from opsdk.core.op import Op
 from opsdk.core.views import as_outputs
 from opsdk.core.wrapping import as_result
-from opsdk.dtypes import DType, from_dlpack_type
+from opsdk.dtypes import from_dlpack_type
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import split
@@ -46,9 +46,6 @@ class PaddleAdapter(MutableAdapter):
     def accepts(self, value: object) -> bool:
         return isinstance(value, paddle.Tensor)
 
-    def dtype(self, tensor: Any) -> DType:
-        return self.to_numpy(tensor).dtype
-
     def to_numpy(self, tensor: Any) -> NDArray[Any]:
         if not tensor.is_dense():
             raise InvalidArgumentError("expected a dense tensor, received a sparse or empty one")
@@ -73,11 +70,9 @@ class PaddleAdapter(MutableAdapter):
 
     def apply(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
         outputs = self.run(call, tensors)
-        return (
-            record(self.apply, call, tensors, outputs)
-            if any(map(_is_tracked, tensors))
-            else outputs
-        )
+        if not any(map(_is_tracked, tensors)):
+            return outputs
+        return record(self.apply, call, tensors, outputs)
 
 
 ADAPTER = PaddleAdapter()

@@ -11,6 +11,7 @@ from opsdk.core.execution import deliver
 from opsdk.core.op import Op
 from opsdk.core.plan import specs_of
 from opsdk.core.targets import check_targets, given_targets, target_arrays
+from opsdk.core.views import as_outputs
 from opsdk.core.wrapping import wrap_outputs
 from opsdk.errors import InvalidArgumentError, OpError, named_errors
 from opsdk.native.paddle.kernel import LooseKernel, StrictKernel
@@ -57,8 +58,7 @@ class PaddleOp(_LoadedOp):
         with named_errors(self.name):
             given = given_targets(self.schema, inputs, out)
             arguments = adapt(self.schema, inputs, out)
-        result = self._apply(inputs, attrs, None)
-        outputs = list(result) if len(given) != 1 else [result]
+        outputs = as_outputs(self, self._apply(inputs, attrs, None))
         if arguments.device.is_host:
             outputs = [map_slot(as_array, slot) for slot in outputs]
         elif not flatten(arguments.inputs):

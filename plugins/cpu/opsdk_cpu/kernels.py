@@ -29,7 +29,7 @@ def _blocks(shape: tuple[int, ...]) -> Iterator[Any]:
 
 
 def _accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
+    return np.dtype(np.float32) if dtype in opsdk.dtypes.HALF else dtype
 
 
 def size(x: Array) -> int:

@@ -64,8 +64,7 @@ __attribute__((noreturn, cold, unused)) static void opsdk_leave(int32_t status, 
     }                                                                                    \
   } while (0)
 
-/* `value` if it has the type `type`, and else a placeholder: each arm of a _Generic must compile.
- */
+/* `value` if it is a `type`, and else a placeholder: each arm of a _Generic must compile. */
 #define OPSDK_IF_TYPE(type, value) _Generic((value), type: (value), default: (type){0})
 
 /* x[i], with a half type widened to float. */

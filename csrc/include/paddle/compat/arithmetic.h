@@ -109,13 +109,12 @@ T smaller(T a, T b) {
 
 namespace experimental {
 
-#define OPSDK_PD_BINARY(name, takes_complex, expression)                          \
-  OPSDK_PD_LAZY Tensor name(const Tensor &x, const Tensor &y) {                   \
-    return detail::zip<takes_complex>("\"" #name "\"", x, y,                      \
-                                      [](auto a, auto b) { return expression; }); \
-  }                                                                               \
-  OPSDK_PD_LAZY Tensor &name##_(Tensor &x, const Tensor &y) {                     \
-    return detail::overwrite(x, name(x, y));                                      \
+#define OPSDK_PD_BINARY(name, takes_complex, expression)                                       \
+  OPSDK_PD_LAZY Tensor name(const Tensor &x, const Tensor &y) {                                \
+    return detail::zip<takes_complex>(#name, x, y, [](auto a, auto b) { return expression; }); \
+  }                                                                                            \
+  OPSDK_PD_LAZY Tensor &name##_(Tensor &x, const Tensor &y) {                                  \
+    return detail::overwrite(x, name(x, y));                                                   \
   }
 
 OPSDK_PD_BINARY(add, true, a + b)
@@ -133,9 +132,9 @@ OPSDK_PD_BINARY(greater_than, false, a > b)
 OPSDK_PD_BINARY(greater_equal, false, a >= b)
 #undef OPSDK_PD_BINARY
 
-#define OPSDK_PD_UNARY(name, expression)                                         \
-  OPSDK_PD_LAZY Tensor name(const Tensor &x) {                                   \
-    return detail::map("\"" #name "\"", x, [](double a) { return expression; }); \
+#define OPSDK_PD_UNARY(name, expression)                               \
+  OPSDK_PD_LAZY Tensor name(const Tensor &x) {                         \
+    return detail::map(#name, x, [](double a) { return expression; }); \
   }
 
 OPSDK_PD_UNARY(exp, std::exp(a))
@@ -157,15 +156,15 @@ OPSDK_PD_UNARY(silu, a / (1 + std::exp(-a)))
 #undef OPSDK_PD_UNARY
 
 OPSDK_PD_LAZY Tensor floor(const Tensor &x) {
-  return detail::is_integral(x.dtype()) ? assign(x) : detail::map("\"floor\"", x, std::floor);
+  return detail::is_integral(x.dtype()) ? assign(x) : detail::map("floor", x, std::floor);
 }
 
 OPSDK_PD_LAZY Tensor ceil(const Tensor &x) {
-  return detail::is_integral(x.dtype()) ? assign(x) : detail::map("\"ceil\"", x, std::ceil);
+  return detail::is_integral(x.dtype()) ? assign(x) : detail::map("ceil", x, std::ceil);
 }
 
 OPSDK_PD_LAZY Tensor abs(const Tensor &x) {
-  return detail::zip<false>("\"abs\"", x, x, [](auto a, auto) { return std::abs(a); });
+  return detail::zip<false>("abs", x, x, [](auto a, auto) { return std::abs(a); });
 }
 
 OPSDK_PD_LAZY Tensor square(const Tensor &x) { return multiply(x, x); }

@@ -120,7 +120,7 @@ OPSDK_PD_LAZY Tensor put_along_axis(const Tensor &x, const Tensor &indices, cons
 OPSDK_PD_LAZY std::tuple<Tensor, Tensor> argsort(const Tensor &x, int along = -1,
                                                  bool descending = false, bool /*stable*/ = false) {
   using namespace detail;
-  if (is_complex(x.dtype())) refuse("\"argsort\"", x.dtype());
+  if (is_complex(x.dtype())) refuse("argsort", x.dtype());
   if (x.view().shape.empty()) return {assign(x), zeros({}, DataType::INT64)};
   Shape swap(x.view().shape.size());
   std::iota(swap.begin(), swap.end(), 0);

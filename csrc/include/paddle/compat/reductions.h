@@ -31,7 +31,7 @@ Tensor reduce(const char *name, const Tensor &x, const IntArray &axes, bool keep
 
 OPSDK_PD_LAZY Tensor wide_sum(const Tensor &x, const IntArray &axes, bool keepdim) {
   DataType wide = is_integral(x.dtype()) ? DataType::INT64 : promote(x.dtype(), DataType::FLOAT64);
-  return reduce<true>("\"sum\"", x, axes, keepdim, wide, true, std::plus<>());
+  return reduce<true>("sum", x, axes, keepdim, wide, true, std::plus<>());
 }
 
 // A stack of matrices, transposed if asked.
@@ -80,14 +80,14 @@ OPSDK_PD_LAZY Tensor mean(const Tensor &x, const IntArray &axes = {}, bool keepd
 
 OPSDK_PD_LAZY Tensor max(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
   auto pick = [](auto a, auto b) { return detail::larger(a, b); };
-  return detail::as_dtype(
-      detail::reduce<false>("\"max\"", x, axes, keepdim, x.dtype(), false, pick), x.dtype());
+  return detail::as_dtype(detail::reduce<false>("max", x, axes, keepdim, x.dtype(), false, pick),
+                          x.dtype());
 }
 
 OPSDK_PD_LAZY Tensor min(const Tensor &x, const IntArray &axes = {}, bool keepdim = false) {
   auto pick = [](auto a, auto b) { return detail::smaller(a, b); };
-  return detail::as_dtype(
-      detail::reduce<false>("\"min\"", x, axes, keepdim, x.dtype(), false, pick), x.dtype());
+  return detail::as_dtype(detail::reduce<false>("min", x, axes, keepdim, x.dtype(), false, pick),
+                          x.dtype());
 }
 
 // As numpy.matmul: a vector is a row on the left and a column on the right, and stacks broadcast.
@@ -105,7 +105,7 @@ OPSDK_PD_LAZY Tensor matmul(const Tensor &x, const Tensor &y, bool transpose_x =
   shape.insert(shape.end(), {rows, columns});
 
   DataType dtype = promote(x.dtype(), y.dtype());
-  Tensor result = compute<true>("\"matmul\"", dtype, [&](auto zero) {
+  Tensor result = compute<true>("matmul", dtype, [&](auto zero) {
     using T = decltype(zero);
     Tensor out = zeros(shape, dtype_of<T>);
     if (!out.numel() || !depth) return out;

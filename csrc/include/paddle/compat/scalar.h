@@ -45,7 +45,7 @@ namespace detail {
     OPSDK_PD_DTYPES(OPSDK_PD_ROW)
 #undef OPSDK_PD_ROW
     default:
-      refuse("\"cast\"", dtype);
+      refuse("cast", dtype);
   }
 }
 
@@ -58,7 +58,7 @@ namespace detail {
     OPSDK_PD_DTYPES(OPSDK_PD_ROW)
 #undef OPSDK_PD_ROW
     default:
-      refuse("\"cast\"", dtype);
+      refuse("cast", dtype);
   }
 }
 

@@ -5,8 +5,7 @@
 #include "scalar.h"
 #include "storage.h"
 
-// In place of `inline`: makes a function a template, so that only a source that calls it compiles
-// it.
+// In place of `inline`: it makes a template, which is compiled only if a source calls it.
 #define OPSDK_PD_LAZY template <class = void>
 
 namespace paddle {
