@@ -25,7 +25,8 @@ from opsdk.core.slots import Grad, LoD, Optional, Vec
 from opsdk.native import c_kernel, c_source, elementwise
 from opsdk.native.element import Element
 from opsdk.plugin.discovery import catalog as _catalog
-from opsdk.plugin.hooks import Registry, hookimpl
+from opsdk.plugin.hookspecs import hookimpl
+from opsdk.plugin.registry import Registry
 from opsdk.runtime import lookup as _lookup
 from opsdk.runtime.backend import (
     Backend,

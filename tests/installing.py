@@ -2,22 +2,9 @@
 
 import os
 import shutil
-import subprocess
 import sys
 
-from support import ROOT
-
-
-def run(*command, cwd=None, **environment):
-    done = subprocess.run(
-        list(map(str, command)),
-        cwd=cwd,
-        env=os.environ | {name: str(value) for name, value in environment.items()},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from support import ROOT, run
 
 
 def copy_checkout(destination):

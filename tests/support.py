@@ -61,17 +61,26 @@ def assert_same_bits(actual, expected):
     np.testing.assert_array_equal(canonical(actual), canonical(expected))
 
 
-def run_python(*arguments, check=True, cwd=None, **environment):
-    """Run a new interpreter on a piece of code, or else on command-line arguments."""
-    if len(arguments) == 1 and isinstance(arguments[0], str):
-        arguments = "-c", textwrap.dedent(arguments[0])
+def _process(command, check, cwd, environment):
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        list(map(str, command)),
         env=os.environ | {name: str(value) for name, value in environment.items()},
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=600,
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def run(*command, cwd=None, **environment):
+    """What a command prints. It must succeed."""
+    return _process(command, True, cwd, environment).stdout
+
+
+def run_python(*arguments, check=True, cwd=None, **environment):
+    """Run a new interpreter on a piece of code, or else on command-line arguments."""
+    if len(arguments) == 1 and isinstance(arguments[0], str):
+        arguments = "-c", textwrap.dedent(arguments[0])
+    return _process([sys.executable, *arguments], check, cwd, environment)

@@ -61,7 +61,7 @@ def find_compiler(*, cxx: bool) -> list[str]:
 def processor() -> str:
     """What -march=native depends on."""
     wanted = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
-    with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+    with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as lines:
         return "".join(line for line in takewhile(str.strip, lines) if line.startswith(wanted))
 
 

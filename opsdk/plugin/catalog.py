@@ -10,7 +10,7 @@ from opsdk.core.kernel import Registration
 from opsdk.core.links import Adapter
 from opsdk.core.op import Op
 from opsdk.errors import AlreadyExistsError, OpError
-from opsdk.plugin.hooks import Registry
+from opsdk.plugin.registry import Registry
 from opsdk.runtime.lookup import Driver
 
 

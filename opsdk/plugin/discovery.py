@@ -7,9 +7,10 @@ from collections.abc import Iterable
 import pluggy
 
 from opsdk.errors import NotFoundError, PreconditionNotMetError
-from opsdk.plugin import hooks
+from opsdk.plugin import hookspecs
 from opsdk.plugin.catalog import Catalog, Plugin
 from opsdk.plugin.entry_points import EntryPoint, entry_points
+from opsdk.plugin.registry import Registry
 
 _lock = threading.RLock()
 _catalog: Catalog | None = None
@@ -32,7 +33,7 @@ def catalog() -> Catalog:
             if _catalog is None:
                 _loading = True
                 try:
-                    _catalog = load(entry_points(hooks.GROUP))
+                    _catalog = load(entry_points(hookspecs.GROUP))
                 finally:
                     _loading = False
     return _catalog
@@ -49,9 +50,9 @@ def _rank(point: EntryPoint) -> tuple[bool, str, str]:
 
 def _load_one(point: EntryPoint) -> Plugin:
     """Each gets a manager of its own, as pluggy's loader stops at the first that is broken."""
-    plugin = Plugin(point.name, point.value, hooks.Registry(point.name))
-    manager = pluggy.PluginManager(hooks.GROUP)
-    manager.add_hookspecs(hooks)
+    plugin = Plugin(point.name, point.value, Registry(point.name))
+    manager = pluggy.PluginManager(hookspecs.GROUP)
+    manager.add_hookspecs(hookspecs)
     try:
         manager.register(point.load(), point.name)
         manager.check_pending()

@@ -1,7 +1,8 @@
 """The plugin that publishes the standard ops and adapters. Backends bring the kernels."""
 
 from opsdk.frameworks import ADAPTERS
-from opsdk.plugin.hooks import Registry, hookimpl
+from opsdk.plugin.hookspecs import hookimpl
+from opsdk.plugin.registry import Registry
 from opsdk.standard import OPS
 
 

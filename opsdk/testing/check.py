@@ -1,9 +1,9 @@
-"""`check_op`: deciding what to try, and gathering the results."""
+"""`check_op`: deciding what to try, and saying what is left out."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from opsdk.core.kernel import supported_dtypes
 from opsdk.core.op import Op
@@ -14,13 +14,11 @@ from opsdk.runtime import lookup
 from opsdk.runtime.device import Device
 from opsdk.testing.cases import given_case, parse_name
 from opsdk.testing.checks import CHECKS
-from opsdk.testing.examination import Examination, Passed, Started
-from opsdk.testing.isolation import Ended, Job, can_fork, may_use_jax, supervise
+from opsdk.testing.collector import Collector, Hung, Progress
+from opsdk.testing.examination import Examination
+from opsdk.testing.isolation import Job, can_fork, may_use_jax, supervise
 from opsdk.testing.reference import Reference
-from opsdk.testing.report import CheckError, Finding, Report, Skip
-
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""It is told what is being done, how many steps have ended, and how many there are."""
+from opsdk.testing.report import CheckError, Report, Skip
 
 SKIPPABLE = (*CHECKS, "gradient")
 
@@ -79,10 +77,8 @@ def check_op(
         for name in names or ():
             parse_name(name)
 
-    arguments = [op.name]
-    arguments += ["args"] * (args is not None) + [f"kwargs{'=kwargs' * (args is None)}"] * bool(
-        kwargs
-    )
+    arguments = [op.name, *["args"] * (args is not None)]
+    arguments += ["kwargs=kwargs" if args is None else "kwargs"] * bool(kwargs)
     arguments += ["reference=reference"] * (reference is not None)
     arguments += [f"skip={json.dumps(sorted(skipped))}"] * bool(skipped)
 
@@ -96,16 +92,24 @@ def check_op(
         wanted = DTypeSet([given.dtype])
     examinations = [
         Examination(
-            *(op, device, dtype, checked_reference, _baseline(op, dtype)),
-            *(given, fixed, names, skipped, partial(repro, device, dtype)),
+            op,
+            device,
+            dtype,
+            reference=checked_reference,
+            baseline=_baseline(op, dtype),
+            given=given,
+            attrs=fixed,
+            names=names,
+            skip=skipped,
+            repro=partial(repro, device, dtype),
         )
         for device, dtype in _targets(op, devices, wanted, report.skipped)
     ]
     report.skipped += _limits(op, examinations, skipped)
-    collector = _Collector(report, examinations, progress)
+    collector = Collector(report, examinations, progress)
     try:
         supervise([Job(each, _may_fork(each)) for each in examinations], collector, timeout)
-    except _Hung:
+    except Hung:
         report.skipped.append(Skip("later devices and dtypes", "the kernel hangs"))
     collector.finish()
     if not report.ok:
@@ -180,68 +184,3 @@ def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]
         if not (device.is_host or "c" in device.formats):
             why = "it has no guard pages, so one shows only if it changes a result"
             yield Skip("reads out of bounds", why, str(device))
-
-
-class _Hung(Exception):
-    """Each further examination would take the whole timeout to say the same."""
-
-
-class _Collector:
-    """Builds the report from the examinations' events."""
-
-    def __init__(
-        self, report: Report, examinations: Sequence[Examination], progress: Progress | None
-    ) -> None:
-        self._report, self._examinations, self._progress = report, examinations, progress
-        self._findings: dict[tuple[int, str, str], Finding] = {}
-        self._started: Started | None = None
-        self._passes: list[list[Passed]] = [[] for _ in examinations]
-        self._ended = 0
-        report.passed = {(str(each.device), each.dtype.name): 0 for each in examinations}
-
-    def __call__(self, index: int, event: Any) -> None:
-        examination, report = self._examinations[index], self._report
-        place = str(examination.device), examination.dtype.name
-        match event:
-            case Started():
-                self._started = event
-            case Passed():
-                self._passes[index].append(event)
-                if not all(each.is_vacuous for each in self._passes[index]):
-                    report.passed[place] = len(self._passes[index])
-            case Skip() if event not in report.skipped:
-                report.skipped.append(event)
-            case Finding():  # A later one is the same fault, shrunk.
-                self._findings[index, event.op, event.kind] = event
-            case Ended():
-                if event.death:
-                    self._died(index, place, event)
-                self._started, self._ended = None, self._ended + 1
-        if self._progress:
-            self._progress(f"{report.op} {' '.join(place)}", self._ended, len(self._examinations))
-
-    def _died(self, index: int, place: tuple[str, str], end: Ended) -> None:
-        op, case, shape, is_large = self._started or Started(self._report.op, "", (), False)
-        if end.timed_out and is_large:  # It may only be quadratic.
-            self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
-            return
-        repro = self._examinations[index].repro(case)
-        finding = Finding("crash", op, *place, shape, f"the op {end.death}", repro)
-        self._findings.setdefault((index, op, "crash"), finding)
-        if end.timed_out:
-            raise _Hung
-
-    def finish(self) -> None:
-        report = self._report
-        report.findings = [
-            self._findings[key] for key in sorted(self._findings, key=lambda key: key[0])
-        ]
-        if not report.findings and not any(report.passed.values()):
-            causes = (each.why for each in report.skipped if each.dtype or not report.passed)
-            message = (
-                f"nothing could be run: {next(causes, 'there are no cases')}\n"
-                "If its inputs have constraints, give args or SetExamplesFn."
-            )
-            device, dtype = next(iter(report.passed), ("no device", "no dtype"))
-            repro = f"opsdk.testing.check_op({report.op})"
-            report.findings.append(Finding("crash", report.op, device, dtype, (), message, repro))

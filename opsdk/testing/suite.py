@@ -16,8 +16,10 @@ from opsdk.plugin.discovery import catalog
 from opsdk.runtime import lookup
 from opsdk.runtime.device import Device
 from opsdk.runtime.watch import quietly
-from opsdk.testing.check import Progress, check_op
-from opsdk.testing.contract import CONTRACT, Bench, Broken
+from opsdk.testing.bench import Bench, Broken
+from opsdk.testing.check import check_op
+from opsdk.testing.collector import Progress
+from opsdk.testing.contract import CONTRACT
 from opsdk.testing.isolation import Emit, Ended, Job, can_fork, supervise
 from opsdk.testing.report import CheckError
 from opsdk.testing.trial import Unchecked

@@ -1,4 +1,5 @@
-/* Usage: driver CHECK CASES [FIRST_SEED]. The cases take the instruction sets in turn. */
+/* Usage: driver CHECK CASES [FIRST_SEED]. The cases take in turn the instruction sets that it
+ * lists. */
 #include "driver.h"
 
 #include <sys/mman.h>
@@ -231,7 +232,7 @@ static const struct {
 
 int main(int argc, char **argv) {
   int isa_count = 0;
-  while (opsdk_isa_name(isa_count)) ++isa_count;
+  while (opsdk_isa_name(isa_count)) puts(opsdk_isa_name(isa_count++));
   for (int i = 0; argc >= 3 && i < COUNT(checks); ++i) {
     if (strcmp(argv[1], checks[i].name) != 0) continue;
     opsdk_set_thread_count(3);

@@ -1,12 +1,14 @@
 """Builds the C checks in this folder and runs them: sanitized here, and emulated for aarch64."""
 
 import os
+import platform
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+from support import run
 
 pytestmark = pytest.mark.once
 
@@ -47,11 +49,6 @@ def require(*tools):
         give_up(f"needs {' and '.join(missing)}")
 
 
-def run(*command):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
-    assert result.returncode == 0, result.stderr
-
-
 def build(folder, compiler, *flags):
     def compile_one(source):
         target = folder / f"{source.stem}.o"
@@ -81,6 +78,15 @@ def aarch64_driver(tmp_path_factory):
 @pytest.mark.parametrize("check", CASES)
 def test_check_passes_under_address_and_undefined_behaviour_sanitizers(sanitized_driver, check):
     run(sanitized_driver, check, str(CASES[check]))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it is a path for x86-64")
+def test_the_avx512_loops_are_right_when_their_vectors_are_built_from_avx2(tmp_path):
+    """Few machines have AVX-512. This runs the same source, though not the same instructions."""
+    narrowed = '-Dtarget(features)=target("avx2,f16c")', "-Wno-psabi"
+    driver = build(tmp_path, "gcc", "-O1", *narrowed, "-D__builtin_cpu_supports(name)=1")
+    assert run(driver, "sum", CASES["sum"]).split() == ["baseline", "avx2", "avx512"]
+    run(driver, "tile_grad", CASES["tile_grad"])
 
 
 # qemu itself fails an assertion when the child of a threaded process starts a thread.

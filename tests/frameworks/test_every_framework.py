@@ -1,5 +1,7 @@
 """What holds alike in PyTorch, JAX and Paddle."""
 
+import gc
+import weakref
 from functools import partial
 
 import jax
@@ -19,6 +21,7 @@ from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 class Torch:
     kind, tensor = torch.Tensor, staticmethod(partial(torch.tensor, dtype=torch.float32))
     share = staticmethod(torch.from_dlpack)
+    leaf = staticmethod(partial(torch.tensor, dtype=torch.float32, requires_grad=True))
 
     def grad(self, function, *tensors):
         leaves = [each.detach().requires_grad_() for each in tensors]
@@ -49,6 +52,7 @@ class Jitted(Jax):
 class Paddle:
     kind, tensor = paddle.Tensor, staticmethod(partial(paddle.to_tensor, dtype="float32"))
     share = staticmethod(paddle.from_dlpack)
+    leaf = staticmethod(partial(paddle.to_tensor, dtype="float32", stop_gradient=False))
 
     def grad(self, function, *tensors):
         leaves = [each.detach() for each in tensors]
@@ -298,6 +302,25 @@ def test_nothing_is_copied_in_or_out(mutable):
     out = spy(x)
     assert values(out) == [[4, 6]]
     assert seen == [(x.data_ptr(), out.data_ptr())]
+
+
+def test_a_result_frees_its_memory_without_the_cycle_collector(mutable):
+    made = []
+
+    def kernel(x):
+        out = np.exp(x)
+        made.append(weakref.ref(out))
+        return out
+
+    op = declare(kernel).SetGradOp(zoo.exp.grad_op).Build()
+    gc.disable()
+    try:
+        out = op(mutable.leaf([1])) * 2
+        assert made[0]() is not None
+        del out
+        assert made[0]() is None
+    finally:
+        gc.enable()
 
 
 def test_an_in_place_op_returns_the_tensor_that_it_updated(mutable):

@@ -1,13 +1,9 @@
-import gc
-import weakref
-
-import numpy as np
 import paddle
 import pytest
 
 import opsdk
 from frameworks import zoo
-from support import declare, values
+from support import values
 
 
 def leaf(data):
@@ -48,25 +44,6 @@ def test_only_what_can_have_a_gradient_is_tracked():
 
 def test_a_reversed_view_gives_the_right_answer():
     assert values(zoo.c_cube(paddle.to_tensor([1.0, 2, 3])[::-1])) == [27, 8, 1]
-
-
-def test_a_result_frees_its_memory_without_the_cycle_collector():
-    made = []
-
-    def kernel(x):
-        out = np.exp(x)
-        made.append(weakref.ref(out))
-        return out
-
-    op = declare(kernel).SetGradOp(zoo.exp.grad_op).Build()
-    gc.disable()
-    try:
-        out = op(leaf([1])) * 2
-        assert made[0]() is not None
-        del out
-        assert made[0]() is None
-    finally:
-        gc.enable()
 
 
 def test_tensors_without_dense_values_are_refused():

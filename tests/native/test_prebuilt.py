@@ -51,6 +51,18 @@ def test_a_moved_pack_runs_with_no_compiler_or_header(pack):
     assert use(pack, CC="absent") == "3 13 3 7"
 
 
+def test_a_pack_runs_under_jax_jit_and_in_pytorch_with_no_compiler(pack):
+    code = """
+        import jax, torch
+        from pack import shift
+
+        jax.config.update("jax_enable_x64", True)
+        lowered = jax.jit(lambda x: shift(x, x, 1)).lower(x := jax.numpy.arange(2))
+        print("callback" in lowered.as_text(), lowered.compile()(x), shift(torch.arange(2), a=5))
+    """
+    assert run_python(code, cwd=pack.parent, CC="absent").stdout == "False [1 3] tensor([5, 6])\n"
+
+
 def test_what_was_edited_since_is_compiled_anew(pack):
     (pack / "k.h").write_text("#define VALUE 8")
     (pack / "__init__.py").write_text(MODULE.replace("+ a;", "- a;"))

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from installing import Environment, copy_checkout, run
+from installing import Environment, copy_checkout
+from support import run
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 import pytest
 
-from installing import Environment, copy_checkout, run
-from support import ROOT
+from installing import Environment, copy_checkout
+from support import ROOT, run
 
 pytestmark = pytest.mark.once
 

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from installing import copy_checkout, run
+from installing import copy_checkout
+from support import run
 
 pytestmark = pytest.mark.once
 

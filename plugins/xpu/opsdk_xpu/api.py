@@ -1,9 +1,8 @@
 """The XPU vendor's library. Its functions raise nothing: each returns a `Status`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import opsdk
 from opsdk import Stream, Tensor
@@ -21,8 +20,7 @@ class Status(IntEnum):
     NOT_IMPLEMENTED = 4
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """A stream, and the bytes of workspace in which a broadcast is described, 24 for each axis."""
 
     stream: Stream
@@ -78,11 +76,15 @@ def tile_grad(
     return _run(context, library.tile_grad, out_grad, repeats, x_grad)
 
 
+def _describes(context: Context, out: object) -> bool:
+    """Whether its workspace holds a broadcast to `out`. What is no Tensor is refused later."""
+    return not isinstance(out, Tensor) or out.ndim * _BYTES_PER_AXIS <= context.workspace
+
+
 def _comparison(relation: str) -> Callable[[AnyContext, Tensor, Tensor, Tensor], Status]:
     def compare(context: AnyContext, x: Tensor, y: Tensor, out: Tensor) -> Status:
         """Compare two tensors of one dtype, with broadcasting, into a bool tensor."""
-        limited = isinstance(context, Context) and isinstance(out, Tensor)
-        if limited and out.ndim * _BYTES_PER_AXIS > context.workspace:  # type: ignore[union-attr]
+        if isinstance(context, Context) and not _describes(context, out):
             return Status.NOT_ENOUGH_WORKSPACE
         return _run(context, library.compare, relation, x, y, out)
 

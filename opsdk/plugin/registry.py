@@ -1,9 +1,7 @@
-"""The one hook, and the registry that it is given."""
+"""What a plugin's hook is given, to add things to."""
 
 from collections.abc import Callable
 from typing import Any
-
-import pluggy
 
 from opsdk.core.kernel import Kernel, Layout, Registration
 from opsdk.core.links import Adapter
@@ -12,11 +10,6 @@ from opsdk.core.python_kernel import register
 from opsdk.core.schema import is_identifier
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.backend import Backend
-
-GROUP = "opsdk"
-
-hookimpl = pluggy.HookimplMarker(GROUP)
-hookspec = pluggy.HookspecMarker(GROUP)
 
 
 class Registry:
@@ -68,8 +61,3 @@ def _check_named(value: object, kind: type, method: str) -> None:
         raise InvalidArgumentError(
             f"{method}: the name must be ASCII letters, digits and underscores, received {name!r}"
         )
-
-
-@hookspec
-def opsdk_register(registry: Registry) -> None:
-    """Add backends, ops, kernels and adapters. It must not look up a device or call an op."""

@@ -1,0 +1,74 @@
+"""Building a report from the events of its examinations."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from opsdk.testing.examination import Examination, Passed, Started
+from opsdk.testing.isolation import Ended
+from opsdk.testing.report import Finding, Report, Skip
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""It is told what is being done, how many steps have ended, and how many there are."""
+
+
+class Hung(Exception):
+    """Each further examination would take the whole timeout to say the same."""
+
+
+class Collector:
+    def __init__(
+        self, report: Report, examinations: Sequence[Examination], progress: Progress | None
+    ) -> None:
+        self._report, self._examinations, self._progress = report, examinations, progress
+        self._findings: dict[tuple[int, str, str], Finding] = {}
+        self._started: Started | None = None
+        self._passes: list[list[Passed]] = [[] for _ in examinations]
+        self._ended = 0
+        report.passed = {(str(each.device), each.dtype.name): 0 for each in examinations}
+
+    def __call__(self, index: int, event: Any) -> None:
+        examination, report = self._examinations[index], self._report
+        place = str(examination.device), examination.dtype.name
+        match event:
+            case Started():
+                self._started = event
+            case Passed():
+                self._passes[index].append(event)
+                if not all(each.is_vacuous for each in self._passes[index]):
+                    report.passed[place] = len(self._passes[index])
+            case Skip() if event not in report.skipped:
+                report.skipped.append(event)
+            case Finding():  # A later one is the same fault, shrunk.
+                self._findings[index, event.op, event.kind] = event
+            case Ended():
+                if event.death:
+                    self._died(index, place, event)
+                self._started, self._ended = None, self._ended + 1
+        if self._progress:
+            self._progress(f"{report.op} {' '.join(place)}", self._ended, len(self._examinations))
+
+    def _died(self, index: int, place: tuple[str, str], end: Ended) -> None:
+        op, case, shape, is_large = self._started or Started(self._report.op, "", (), False)
+        if end.timed_out and is_large:  # It may only be quadratic.
+            self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
+            return
+        repro = self._examinations[index].repro(case)
+        finding = Finding("crash", op, *place, shape, f"the op {end.death}", repro)
+        self._findings.setdefault((index, op, "crash"), finding)
+        if end.timed_out:
+            raise Hung
+
+    def finish(self) -> None:
+        report = self._report
+        report.findings = [
+            self._findings[key] for key in sorted(self._findings, key=lambda key: key[0])
+        ]
+        if not report.findings and not any(report.passed.values()):
+            causes = (each.why for each in report.skipped if each.dtype or not report.passed)
+            message = (
+                f"nothing could be run: {next(causes, 'there are no cases')}\n"
+                "If its inputs have constraints, give args or SetExamplesFn."
+            )
+            device, dtype = next(iter(report.passed), ("no device", "no dtype"))
+            repro = f"opsdk.testing.check_op({report.op})"
+            report.findings.append(Finding("crash", report.op, device, dtype, (), message, repro))
