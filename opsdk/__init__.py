@@ -4,6 +4,16 @@ import os as _os
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+try:
+    _import_module("opsdk._replay")
+except ModuleNotFoundError as _error:
+    if _error.name != "opsdk._replay":
+        raise
+    raise ImportError(
+        f"Python found opsdk's source in {__path__[0]}, where its C has not been built. Run "
+        "`pip install --editable .` in the clone, or start Python in another folder"
+    ) from None
+
 from opsdk import dtypes, errors, ops
 from opsdk.core import links as _links
 from opsdk.core.builder import OpBuilder, build_op

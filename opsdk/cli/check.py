@@ -1,18 +1,15 @@
-"""Check the ops of a Python file, a module, or Paddle C++ sources."""
+"""Check the ops of a Python file, a module, an op pack's folder, or Paddle C++ sources."""
 
 import argparse
-import importlib
-import importlib.util
-import sys
-import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
 import opsdk
+from opsdk.cli.importing import import_target, packages_in
 from opsdk.cli.output import add_json_option, print_json, progress_bar, stdout_reserved
 from opsdk.core.op import Op
-from opsdk.errors import InvalidArgumentError, NotFoundError, OpError
+from opsdk.errors import NotFoundError
 from opsdk.testing import CheckError, Report, check_op
 from opsdk.testing.check import SKIPPABLE
 
@@ -41,46 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
-def _import_file(path: Path) -> ModuleType:
-    """As Python would run it, beside its neighbours, but not as `__main__`."""
-    folder, parts = path.resolve().parent, [] if path.stem == "__init__" else [path.stem]
-    while (folder / "__init__.py").is_file():
-        folder, parts = folder.parent, [folder.name, *parts]
-    sys.path.insert(0, str(folder))
-    if folder != path.resolve().parent:
-        return importlib.import_module(".".join(parts))
-    name = f"{path.stem}_" if path.stem in sys.modules else path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise InvalidArgumentError(f"{path} is neither Python nor C++")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _import(target: str) -> ModuleType:
-    path = Path(target, "__init__.py") if Path(target, "__init__.py").is_file() else Path(target)
-    if not path.is_file() and (path.suffix == ".py" or not target.replace(".", "_").isidentifier()):
-        raise NotFoundError(f"there is no file {target}")
-    try:
-        if path.is_file():
-            return _import_file(path)
-        sys.path.insert(0, "")
-        return importlib.import_module(target)
-    except OpError:
-        raise
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{target}.".startswith(f"{error.name}."):
-            raise NotFoundError(f"there is no file or module {target}") from None
-        cause = "".join(traceback.format_exception(error, limit=-1)).rstrip()
-        raise InvalidArgumentError(f"importing {target} failed:\n{cause}") from None
-
-
 def _modules(targets: Sequence[str]) -> Iterator[ModuleType]:
     sources = [target for target in targets if target.endswith(_CXX)]
     if sources:
         yield opsdk.load("checked", sources)
-    yield from (_import(target) for target in targets if target not in sources)
+    for target in targets:
+        if target not in sources:
+            yield from map(import_target, list(map(str, packages_in(Path(target)))) or [target])
 
 
 def _chosen_ops(targets: Sequence[str], names: Sequence[str] | None) -> list[Op]:

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from opsdk.core.schema import is_identifier
+from opsdk.core.slots import snake_case
 from opsdk.errors import AlreadyExistsError, ExternalError, InvalidArgumentError
 from opsdk.plugin.discovery import catalog
 
@@ -20,20 +21,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="of the op or the device, and of the folder")
 
 
+def _is_valid(name: str) -> bool:
+    """It names a Python object, a module and a distribution."""
+    return is_identifier(name) and bool(re.fullmatch("[a-z]([a-z0-9_]*[a-z0-9])?", name))
+
+
 def _check(kind: str, name: str) -> None:
-    # It names a Python object, a module and a distribution.
-    if not (is_identifier(name) and re.fullmatch(r"[a-z](\w*[a-z0-9])?", name) and name.islower()):
+    if not _is_valid(name):
+        similar = "_".join(re.findall("[a-z0-9]+", snake_case(name)))
         raise InvalidArgumentError(
             f"{name!r} is not a valid name; use lower-case letters and digits with underscores "
             "between them, start with a letter, and avoid Python's keywords"
+            + f". {similar} would do"
+            * _is_valid(similar)
         )
     if len(name) > _MOST_LETTERS:
         raise InvalidArgumentError(f"a name may have {_MOST_LETTERS} characters, not {len(name)}")
     if name in (catalog().ops if kind == "op" else catalog().drivers):
         raise AlreadyExistsError(f"there is already one {kind} called {name}; choose another name")
-    if any(importlib.metadata.distributions(name=name)) or importlib.util.find_spec(
-        f"opsdk_{name}"
-    ):
+    is_installed = any(importlib.metadata.distributions(name=name))
+    if is_installed or importlib.util.find_spec(f"opsdk_{name}"):
         raise AlreadyExistsError(f"installing {name} would replace a package; choose another name")
     folder = Path(name)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -53,5 +60,5 @@ def run(options: argparse.Namespace) -> int:
             except OSError as error:
                 raise ExternalError(f"cannot write {target}: {error.strerror}") from None
             print(f"Wrote {target}")
-    print(f"\nNext:\n  pip install ./{name} pytest\n  pytest {name}")
+    print(f"\nNext:\n  pip install --editable ./{name} pytest\n  pytest {name}")
     return 0

@@ -15,6 +15,7 @@ from opsdk.runtime.call import map_slot, members
 from opsdk.runtime.conversion import as_array
 from opsdk.runtime.device import Device
 from opsdk.runtime.lod import checked_lod
+from opsdk.runtime.shapes import MAX_RANK
 from opsdk.runtime.tensor import Tensor, upload
 
 NUMBER_TYPES = (bool, int, float, complex)
@@ -31,6 +32,15 @@ def is_number(value: object) -> bool:
 def is_placeless(value: object) -> bool:
     """Whether it is Python's own data, which goes to whichever device the tensors are on."""
     return isinstance(value, list | tuple | range) or is_number(value)
+
+
+def first_leaf(value: Any) -> Any:
+    """What a nested list starts with, which tells whose tensors it holds."""
+    for _ in range(MAX_RANK):  # A list may hold itself.
+        if not (isinstance(value, list | tuple) and value):
+            break
+        value = value[0]
+    return value
 
 
 def promote(number: Any, against: DType | None) -> DType:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from opsdk.dtypes import traits
-from opsdk.errors import InvalidArgumentError, InvalidTypeError, OpError
+from opsdk.errors import InvalidArgumentError, InvalidTypeError, OpError, named_errors
 from opsdk.runtime.conversion import as_array
 
 # In the order of OPSDK_ATTR_BOOL and the rest in kernel.h.
@@ -49,7 +49,7 @@ class Attr:
             return self._scalar(value)
         if isinstance(value, list | tuple | range):
             return [self._scalar(element) for element in value]
-        if hasattr(value, "shape") and (array := as_array(value)).ndim == 1:
+        if hasattr(value, "shape") and (array := self._array(value)).ndim == 1:
             return [self._scalar(element) for element in array]
         raise self._wrong_type(value)
 
@@ -71,7 +71,7 @@ class Attr:
             raise self._wrong_type(value)
         number = value
         if hasattr(value, "shape"):
-            array = as_array(value)
+            array = self._array(value)
             kind = traits(array.dtype).kind if array.size == 1 else None
             number = array.flat[0] if kind else None
         elif isinstance(value, bool):
@@ -86,6 +86,10 @@ class Attr:
             return self.scalar(number)
         except OverflowError:
             raise InvalidArgumentError(f"attr '{self.name}' is too large for a float") from None
+
+    def _array(self, tensor: Any) -> Any:
+        with named_errors(f"attr '{self.name}'"):
+            return as_array(tensor)
 
     def _wrong_type(self, value: Any) -> InvalidTypeError:
         received = f"{type(value).__name__} {value!r:.60}"

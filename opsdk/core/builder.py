@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from opsdk.core.attrs import parse_attr
 from opsdk.core.declaration import Declaration
@@ -116,6 +116,9 @@ class OpBuilder:
         """Validate the whole declaration and return the op. Nothing is registered."""
         with named_errors(f"cannot build the op {self._name!r}"):
             return Op(self._declaration())
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise InvalidTypeError(f"{self._name} is not an op yet; end its declaration with .Build()")
 
     def _declaration(self) -> Declaration:
         schema = self._schema()

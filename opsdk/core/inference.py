@@ -10,7 +10,7 @@ from opsdk.core.python_kernel import name_of, signature_of
 from opsdk.core.schema import Schema, find_slot
 from opsdk.core.slots import Slot
 from opsdk.dtypes import DType, as_dtype
-from opsdk.errors import InferenceError, InvalidArgumentError, InvalidTypeError
+from opsdk.errors import InferenceError, InvalidArgumentError, InvalidTypeError, OpError
 from opsdk.runtime.call import Spec, flatten, map_slot, members
 from opsdk.runtime.shapes import Shape, broadcast_shapes, checked_nbytes
 
@@ -112,10 +112,13 @@ class Inference:
         schema = self.schema
         if fn is None:
             return [_UNSAID] * len(schema.outputs)
-        answer = fn.function(
-            *(map_slot(operator.attrgetter(field), slot) for slot in inputs),
-            **{schema.attrs[index].name: attrs[index] for index in fn.attrs},
-        )
+        given = [map_slot(operator.attrgetter(field), slot) for slot in inputs]
+        try:
+            answer = fn.function(*given, **{schema.attrs[n].name: attrs[n] for n in fn.attrs})
+        except Exception as error:
+            if not isinstance(error, OpError):
+                error.add_note(f"The {field} function of {schema.name} gets {field}s: {given}")
+            raise
         fresh = [index for index, source in enumerate(schema.inplace) if source is None]
         if not _lists_several(answer, field):
             answers = [answer] * (len(fresh) if field == "dtype" else 1)

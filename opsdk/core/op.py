@@ -12,7 +12,15 @@ import numpy as np
 
 from opsdk import _replay
 from opsdk.core import dynamo, fallback, links, replay
-from opsdk.core.arguments import Arguments, adapt, is_placeless, listed, out_values, placed
+from opsdk.core.arguments import (
+    Arguments,
+    adapt,
+    first_leaf,
+    is_placeless,
+    listed,
+    out_values,
+    placed,
+)
 from opsdk.core.binding import Binder
 from opsdk.core.declaration import Declaration
 from opsdk.core.execution import deliver
@@ -118,7 +126,10 @@ class Op(_replay.Replayer):
 
     def _adapter(self, inputs: Sequence[Any], out: Any) -> links.Adapter | None:
         """The adapter for the framework whose tensors are among the arguments, if any are."""
-        values = [*(value for _, value in listed(self.schema, inputs)), *out_values(out)]
+        values = [
+            *(first_leaf(value) for _, value in listed(self.schema, inputs)),
+            *out_values(out),
+        ]
         foreign = [
             value
             for value in values

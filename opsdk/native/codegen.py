@@ -96,14 +96,20 @@ class Types(NamedTuple):
     def tensors(self) -> tuple[DType, ...]:
         return tuple(dtype for slot in (*self.inputs, *self.outputs) for dtype in slot)
 
+    def of_inputs(self, schema: Schema) -> str:
+        """Such as "x: float32, index: int64"."""
+        pairs = zip(schema.inputs, self.inputs, strict=False)
+        named = (f"{slot.name}: {' '.join(map(str, own)) or None}" for slot, own in pairs)
+        return ", ".join(named) or str(self.dtype)
+
 
 def check_names(schema: Schema) -> None:
-    for name in _names(schema):
+    for name in declared_names(schema):
         if _TAKEN.fullmatch(name):
             raise InvalidArgumentError(f"{name!r} means something else in C; rename it")
 
 
-def _names(schema: Schema) -> tuple[str, ...]:
+def declared_names(schema: Schema) -> tuple[str, ...]:
     return (*schema.parameters, *(slot.name for slot in schema.outputs))
 
 
@@ -127,7 +133,9 @@ def _slot_dtype(slot: Slot, dtypes: Sequence[DType], default: DType) -> DType:
 
 def has_size(attr: Attr, schema: Schema) -> bool:
     """Whether NAME_size comes with it. A name that the author has declared is not derived too."""
-    return (attr.is_list or attr.scalar is str) and f"{attr.name}_size" not in _names(schema)
+    return (attr.is_list or attr.scalar is str) and f"{attr.name}_size" not in declared_names(
+        schema
+    )
 
 
 def _attr(attr: Attr, index: int, real: str, schema: Schema) -> Iterator[str]:
@@ -188,7 +196,9 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
             c_type = _storage_type(_slot_dtype(slot, dtypes[index], types.dtype))
             if side == "inputs" and index not in schema.inplace:
                 c_type = f"const {c_type}"
-            lines += _pointers(slot, f"opsdk_record->{side}[{index}]", c_type, _names(schema))
+            lines += _pointers(
+                slot, f"opsdk_record->{side}[{index}]", c_type, declared_names(schema)
+            )
     headers = ["body", "parallel"] if is_parallel(body, preamble) else ["body"]
     return _BODY.format(
         includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
@@ -219,7 +229,7 @@ def one_element(schema: Schema, types: Types, body: Snippet) -> tuple[list[str],
         initial = ", ".join(values) or "0"
         loads.append(f"{c_type} {x}{f'[{max(len(dtypes), 1)}]' * slot.vec} = {{{initial}}};")
         for name, needed in (f"{x}_size", slot.vec), (f"has_{x}", slot.optional):
-            if needed and name not in _names(schema):
+            if needed and name not in declared_names(schema):
                 constants.append(f"enum {{ {name} = {len(dtypes)} }};")
 
     for slot, dtypes in zip(schema.inputs, types.inputs, strict=True):

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from opsdk.core.kernel import ProgramKernel
 from opsdk.core.schema import Schema
+from opsdk.errors import UnavailableError
 from opsdk.native import loader, prebuilt
 from opsdk.native.codegen import Types
 from opsdk.native.recipe import Recipe
@@ -36,7 +37,15 @@ class CKernel(ProgramKernel):
     def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
         if library := prebuilt.find(self.home, self.identity(schema, types)):
             return loader.open_library(library)
-        return loader.build_and_open(self.build_recipe(schema, types))
+        try:
+            return loader.build_and_open(self.build_recipe(schema, types))
+        except UnavailableError as error:
+            if not (self.home / prebuilt.FOLDER).is_dir():
+                raise
+            raise UnavailableError(
+                f"its package was not prebuilt for ({types.of_inputs(schema)}), or the kernel has "
+                f"changed since. So {error}"
+            ) from None
 
 
 def c_program(address: int, schema: Schema, *, allocates: bool = True) -> Program:

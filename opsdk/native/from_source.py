@@ -75,10 +75,11 @@ def c_source(
 ) -> Kernel:
     """A kernel from a function in one or more C or C++ files that include `<opsdk/kernel.h>`.
 
-    A library is a name, as for `-l`, or the path of a file.
+    Relative paths start at the working directory. A library is a name, as for `-l`, or the path
+    of a file.
 
     ```python
-    opsdk.c_source("softmax.cc", "softmax", include_dirs=["third_party"], libraries=["z"])
+    opsdk.c_source(Path(__file__).parent / "softmax.cc", "softmax", libraries=["z"])
     ```
     """
     if not is_identifier(symbol):
@@ -90,7 +91,10 @@ def c_source(
         raise InvalidArgumentError("c_source needs at least one file")
     for each in paths:
         if not Path(each).is_file():
-            raise NotFoundError(f"there is no source file {each}")
+            raise NotFoundError(
+                f"there is no source file {each}. A relative path starts at the working "
+                "directory; for one beside a module, start it with Path(__file__).parent"
+            )
     recipe = Recipe(
         tuple(map(Source, paths)),
         absolute_paths(include_dirs),

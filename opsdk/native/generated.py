@@ -9,7 +9,7 @@ from typing import Any
 from opsdk.core.kernel import Kernel
 from opsdk.core.schema import Schema
 from opsdk.core.slots import Slot
-from opsdk.dtypes import DType
+from opsdk.dtypes import HALF, DType
 from opsdk.errors import CompileError, InvalidArgumentError
 from opsdk.native import codegen, loader
 from opsdk.native.codegen import Types
@@ -74,13 +74,33 @@ def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
     try:
         library = kernel.open(schema, types)
     except CompileError as error:
-        message = relocate(str(error), snippets)
+        message = relocate(str(error), snippets) + _advice(kernel, schema, types, str(error))
         raise CompileError(f"{kernel} did not build for {types.dtype}:\n{message}") from None
     allocates = any(each.mentions("OPSDK_ALLOC", "OPSDK_SCRATCH") for each in snippets)
     return c_program(loader.address_of(library, "opsdk_main"), schema, allocates=allocates)
 
 
+def _advice(kernel: GeneratedKernel, schema: Schema, types: Types, message: str) -> str:
+    """For the two mistakes that a compiler cannot explain."""
+    if "undeclared" in message:
+        names = ", ".join(codegen.declared_names(schema))
+        facts = "" if kernel.is_elementwise else " A slot x also has x_numel, x_ndim and x_shape."
+        return f"\nIn C, the op's slots and attrs are {names}.{facts}"
+    if "float16" in message and HALF & types.tensors:
+        return "\nRead a half type with OPSDK_LOAD(x, i), and write it with OPSDK_STORE(out, i, v)."
+    return ""
+
+
 class BodyKernel(GeneratedKernel):
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        for name in (slot.name for slot in schema.outputs):
+            if self.body.only_assigns(name) and not self.preamble.mentions(name):
+                raise InvalidArgumentError(
+                    f"{self} sets the pointer '{name}', and never what it points to; "
+                    f"write {name}[i] = ... in a loop, or use opsdk.elementwise"
+                )
+
     def build_recipe(self, schema: Schema, types: Types) -> Recipe:
         text = codegen.body_source(schema, types, self.body, self.preamble)
         # By way of the preprocessor's options, the driver does not see it and links no runtime.

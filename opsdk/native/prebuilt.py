@@ -18,6 +18,7 @@ from opsdk.native.recipe import Recipe
 
 FOLDER = "_prebuilt"
 _FORMAT = 1
+_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
 
 _X86_64_V3 = "avx2 bmi1 bmi2 f16c fma abm movbe"
 # For each machine its targets, best first, with the processor's flags that each needs.
@@ -56,6 +57,14 @@ def find(home: Path, identity: object) -> Path | None:
                 raise CompileError(f"{library} is missing or damaged; reinstall its package")
             return library
     return None
+
+
+def list_sources(package: Path) -> None:
+    """Note the digest of each source, by which a pack's setup.py refuses to ship stale kernels."""
+    sources = (file for file in sorted(package.rglob("*")) if file.suffix in _SOURCE_SUFFIXES)
+    lines = (f"{cache.digest(file)}  {file.relative_to(package)}\n" for file in sources)
+    (package / FOLDER).mkdir(exist_ok=True)
+    (package / FOLDER / "SOURCES").write_text("".join(lines), encoding="utf-8")
 
 
 def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:

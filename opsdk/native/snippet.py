@@ -36,6 +36,15 @@ class Snippet:
     def mentions(self, *names: str) -> bool:
         return any(found[0] in names for found in _WORD.finditer(self.text))
 
+    def only_assigns(self, name: str) -> bool:
+        """Whether it uses a variable, but only ever as in `name = ...`."""
+        uses = [found for found in _WORD.finditer(self.text) if found[0] == name]
+        return bool(uses) and all(
+            re.match(r"\s*=[^=]", self.text[use.end() :])
+            and not self.text[: use.start()].rstrip().endswith("*")
+            for use in uses
+        )
+
     def locate(self, number: int) -> tuple[str, str]:
         """The place and the text of one of its lines."""
         own = [line.strip() for line in self.text.split("\n")]

@@ -170,7 +170,10 @@ def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]
     if first.reference is None:
         compared = any(each.baseline not in (None, each.device) for each in examinations)
         consolation = ", so devices were only compared with each other" * compared
-        yield Skip("values", f"there is no reference{consolation}; add SetReferenceFn")
+        yield Skip(
+            "values",
+            f"there is no reference{consolation}; add SetReferenceFn, or pass one to check_op",
+        )
     if op.grad_op is None:
         yield Skip("gradients", "there is no grad op")
     elif op.grad_op.grad_op is None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsdk.core.op import Op
+from opsdk.core.slots import Grad
 from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError
 from opsdk.runtime.call import flatten
@@ -164,6 +165,12 @@ class Examination:
                 start(trial.op)
                 with self._blaming(backward):
                     gradients.check_gradient(trial, backward, weights)
+                for slot in gradients.constants_that_matter(trial, weights):
+                    why = (
+                        f"it changes the result, but {gradient.op.name} has no output "
+                        f"{Grad(slot)}, so frameworks take it for a constant"
+                    )
+                    skips.append(Skip(f"gradient of '{slot.name}' in {trial.op.name}", why))
             if deeper is not None:
                 raise deeper
 

@@ -5,7 +5,7 @@ step in all of an input's elements at once costs two calls; only if that disagre
 halved, down to an element that can be blamed. A complex number counts as two reals.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from opsdk.core.gradient import Gradient
 from opsdk.core.results import sum_to_shape
+from opsdk.core.slots import Slot
 from opsdk.core.snapshot import element_name
-from opsdk.dtypes import DType, as_dtype, traits
+from opsdk.dtypes import FLOATING, DType, as_dtype, traits
 from opsdk.runtime.call import flatten, map_slot, members
 from opsdk.runtime.shapes import broadcast_axes
 from opsdk.testing.cases import Case, sample, seeded
@@ -25,6 +26,7 @@ from opsdk.testing.tolerance import Array, Limits, is_inexact, limits, typical, 
 from opsdk.testing.trial import Flaw, Trial, Unchecked
 
 _MOST_PROBES = 48  # Of each input, which is enough to halve the largest down to an element.
+_SMALL = 128  # Elements. That an input matters shows at any size.
 _LEAST_RTOL = 1e-3
 _SINGLE, _DOUBLE = as_dtype("float32"), as_dtype("float64")
 
@@ -85,6 +87,21 @@ def check_gradient(forward: Trial, backward: Trial, weights: Sequence[Any]) -> N
                 verdicts.append(probe.search())
     if verdicts and not any(verdicts):
         raise Unchecked("the op is not smooth and finite at any element that was tried")
+
+
+def constants_that_matter(forward: Trial, weights: Sequence[Any]) -> Iterator[Slot]:
+    """The inputs that have no gradient, though the outputs have a slope in them."""
+    gradient, case = forward.op.declaration.gradient, forward.case
+    assert gradient is not None
+    if case.is_unusual or case.size > _SMALL or forward.dtype not in FLOATING:
+        return
+    for index, slot in enumerate(forward.op.schema.inputs):
+        for x in members(case.inputs[index])[:1]:
+            if index not in gradient.targets and is_inexact(x) and x.size:
+                try:
+                    _Probe(_Loss(forward, weights), (index, 0), slot.name, 0 * x).search()
+                except Flaw:
+                    yield slot
 
 
 def _like(x: Array, grad: Array, name: str) -> Array:

@@ -161,7 +161,8 @@ class Trial:
             return Unchecked(why, unsupported=True)
         if isinstance(error, InferenceError):
             return Flaw("inference", text)
-        return Flaw("crash", f"the kernel raised {described}")
+        is_guessed = self.case.flavours is not None and len(self.op.schema.inputs) > 1
+        return Flaw("crash", f"the kernel raised {described}{_ONE_DTYPE * is_guessed}")
 
     def _is_refusal(self, error: Exception) -> bool:
         """Whether the op turned its input down, as opposed to tripping over it."""
@@ -172,6 +173,10 @@ class Trial:
         return isinstance(error, IndexError | TypeError) and not is_valid
 
 
+_ONE_DTYPE = (
+    "\nEach generated input has this dtype. If one needs another, as an index does, "
+    "give args or SetExamplesFn."
+)
 # The two kinds that only the sanitizer has.
 _FINDING_KINDS = {"use_after_free": "out_of_bounds", "race": "nondeterministic"}
 

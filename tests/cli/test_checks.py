@@ -94,3 +94,10 @@ def test_conformance_reports_a_table_or_json(capsys):
     assert json.loads(capsys.readouterr().out)["counts"] == {"pass": 0, "fail": 0, "unsupported": 1}
     assert main(["conformance", "tpu"]) == 1
     assert "no device 'tpu'" in capsys.readouterr().err
+
+
+def test_a_packs_project_folder_stands_for_its_package(tmp_path):
+    (tmp_path / "project/opsdk_pack").mkdir(parents=True)
+    (tmp_path / "project/opsdk_pack/__init__.py").write_text(OPS)
+    done = run_python("-m", "opsdk", "check", "./project/", "--op=right", cwd=tmp_path)
+    assert done.stdout.endswith("1 of 1 ops passed\n")

@@ -28,6 +28,7 @@ def test_the_name_replaces_every_placeholder(kind):
             ("op", name, "not a valid name")
             for name in ["", "my-op", "MyOp", "aB", "2x", "x_", "class", "../x", "é"]
         ),
+        ("op", "Soft-plus", "soft_plus would do"),
         ("op", "x" * 300, "32 characters"),
         ("op", "sum", "already one op"),
         ("backend", "npu", "already one backend"),

@@ -145,3 +145,14 @@ def test_a_broadcast_shaped_gradient_is_summed():
     x = np.arange(6.0).reshape(2, 3)
     assert values(op(x, np.ones(3), np.ones((2, 3)))) == [3, 5, 7]
     assert values(op(x, np.ones((2, 1)), np.ones((2, 3)))) == [[3], [12]]
+
+
+def test_calling_a_builder_points_to_build():
+    with pytest.raises(TypeError, match=r"op is not an op yet; end its declaration with .Build"):
+        declare(abs)(np.ones(1))
+
+
+def test_an_error_in_a_shape_function_says_what_it_was_given():
+    op = declare(abs).SetInferShapeFn(lambda x: x.shape).Build()
+    with pytest.raises(AttributeError, match=r"shape function of op gets shapes: \[\(3,\)\]"):
+        op(np.ones(3))

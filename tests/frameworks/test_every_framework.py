@@ -118,6 +118,24 @@ def test_every_kind_of_attr_arrives(host):
     assert values(zoo.every_attr(host.tensor([1]), *zoo.EVERY_ATTR)) == [120.5]
 
 
+def test_a_list_of_tensors_for_one_slot_does_not_come_back_as_an_ndarray(mutable):
+    rows = [mutable.tensor([1, 2]), mutable.tensor([3, 4])]
+    out = zoo.c_cube(rows)
+    assert (type(out), values(out)) == (mutable.kind, [[1, 8], [27, 64]])
+    with pytest.raises(TypeError, match="stack them"):
+        zoo.c_cube([mutable.leaf([1]), mutable.leaf([2])])
+
+
+def test_a_number_may_follow_a_tensor_on_every_call(host):
+    x = host.tensor([1, 2])
+    assert values([zoo.multiply(x, number) for number in (2.0, 0.5, 3)]) == [
+        [2, 4],
+        [0.5, 1],
+        [3, 6],
+    ]
+    assert isinstance(zoo.multiply(x, 2.0), host.kind)
+
+
 def test_arrays_and_numbers_may_join(autograd):
     x, array = autograd.tensor([1, 2]), np.array([3, 4], np.float32)
     assert isinstance(zoo.multiply(array, x), autograd.kind)

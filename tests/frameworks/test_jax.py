@@ -180,7 +180,7 @@ def test_a_compiled_c_kernel_passes_through_python_while_intercepted():
 def test_what_jit_cannot_know_is_refused():
     with pytest.raises(ValueError, match=r"nms: .* 'keep' depends on the data"):
         jax.jit(zoo.nms)(floats(2, 4), floats(2))
-    with pytest.raises(ValueError, match=r"tile: .* traced"):
+    with pytest.raises(ValueError, match=r"tile: attr 'repeat_times': .* traced"):
         jax.jit(ops.tile)(floats(2), jnp.array([2]))
     with pytest.raises(NotImplementedError, match="swiglu: no kernel for int32"):
         jax.jit(zoo.swiglu)(jnp.arange(2), jnp.arange(2))

@@ -1,5 +1,6 @@
 import inspect
 
+import numpy as np
 import pytest
 
 from opsdk import c_kernel, elementwise
@@ -37,7 +38,7 @@ def test_an_error_points_at_the_authors_line(compiler):
 
 
 def test_an_error_is_found_in_a_constant_or_a_preamble():
-    assert f"{__file__}:13: error:" in message_of(c_kernel(FAR_ABOVE))
+    assert f"{__file__}:14: error:" in message_of(c_kernel(FAR_ABOVE))
     line = next_line()
     kernel = elementwise("out = x;", preamble="static int broken = ;")
     assert f"{__file__}:{line}: error:" in message_of(kernel)
@@ -71,3 +72,19 @@ def test_a_missing_compiler_says_what_to_install(variable, monkeypatch, tmp_path
     monkeypatch.setenv(variable, str(tmp_path / "nothing"))
     with pytest.raises(UnavailableError, match="Install gcc or clang"):
         make_op(elementwise("out = x;"))([1])
+
+
+def test_an_unknown_name_is_met_with_those_that_exist(compiler):
+    assert "the op's slots and attrs are x, out." in message_of(elementwise("out = X;"))
+
+
+def test_arithmetic_on_a_half_types_bits_points_to_the_macros(compiler):
+    with pytest.raises(CompileError, match=r"Read a half type with OPSDK_LOAD\(x, i\)"):
+        make_op(c_kernel("out[0] = 2 * x[0];"))(np.ones(1, np.float16))
+
+
+def test_an_elementwise_statement_in_a_c_kernel_is_refused():
+    with pytest.raises(ValueError, match="sets the pointer 'out', and never what it points to"):
+        make_op(c_kernel("out = x; // out[i]"))
+    for body in "*out = *x;", "out = out + 0; out[0] = x[0];", "if (out == 0) abort(); * out = *x;":
+        assert values(make_op(c_kernel(body))([7])) == [7]

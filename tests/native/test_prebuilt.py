@@ -74,6 +74,32 @@ def test_what_was_edited_since_is_compiled_anew(pack):
     assert use(pack, CC="absent") == "-1 9 3 8"
 
 
+def test_a_call_that_was_not_foreseen_is_named(pack):
+    done = run_python(
+        "import pack; pack.shift([1], [0.5], 0)", check=False, cwd=pack.parent, CC="no"
+    )
+    assert "was not prebuilt for (x: int64, y: float64)" in done.stderr
+
+
+INDEXING = """
+import numpy as np, opsdk
+def op(name, body):
+    builder = opsdk.build_op(name).Inputs(["X", "Index"]).Outputs(["Out"])
+    builder.SetExamplesFn(lambda rng, dtype: [((np.ones(1, dtype), [0]), {})])
+    return builder.SetKernelFn(opsdk.dispatch_types("float32")(opsdk.c_kernel(body))).Build()
+any_index = op("any_index", "out[0] = x[index[0]];")
+wide_index = op("wide_index", "const int64_t *at = index; out[0] = x[*at];")
+"""
+
+
+def test_indices_are_built_for_int32_too_where_the_kernel_allows(tmp_path):
+    (tmp_path / "__init__.py").write_text(INDEXING)
+    assert json.loads(run_python("-m", "opsdk", "prebuild", "--json", tmp_path).stdout) == {
+        "any_index": ["x: float32, index: int64", "x: float32, index: int32"],
+        "wide_index": ["x: float32, index: int64"],
+    }
+
+
 def test_a_damaged_library_or_a_newer_format_is_named(pack):
     for library in pack.glob("_prebuilt/*.so"):
         library.write_bytes(library.read_bytes()[:5000])

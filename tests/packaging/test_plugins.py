@@ -1,6 +1,7 @@
 """Each generated and shipped distribution, built and installed as a user would."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,7 @@ def test_a_new_backend_conforms_runs_c_ops_and_uninstalls(developer):
     source = developer.folder / "acme/opsdk_acme/__init__.py"
     assert len(source.read_text().splitlines()) < 100
     developer.pip("install", developer.folder / "acme")
-    assert " passed" in developer.run("pytest", "acme")
+    assert re.search(r"= \d+ passed in ", developer.run("pytest", "acme"))  # And none skipped.
     code = """if True:
         import opsdk
         op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"])
@@ -73,7 +74,13 @@ def another_python():
 def test_one_prebuilt_wheel_serves_two_pythons_with_no_compiler(developer, wheel, tmp_path):
     pack = copy_checkout(tmp_path / "source") / "plugins/layers"
     developer.run("opsdk", "prebuild", pack)
+    module = pack / "opsdk_layers/swiglu.py"
+    module.write_text(module.read_text() + "# An edit.\n")
+    with pytest.raises(AssertionError, match=r"swiglu\.py has changed since `opsdk prebuild`"):
+        run(sys.executable, "-m", "pip", "wheel", "-w", tmp_path, pack)
+    developer.run("opsdk", "prebuild", pack)
     run(sys.executable, "-m", "pip", "wheel", "-w", tmp_path, pack)
+    assert not (pack / "build").exists()  # Its libraries would find their way into the next wheel.
     (built,) = tmp_path.glob("opsdk_layers-*-py3-none-linux_*.whl")
 
     here, there = Environment(tmp_path / "here"), Environment(tmp_path / "there", another_python())

@@ -16,6 +16,7 @@ from gallery.kernels import (
     single,
     with_gradient,
 )
+from opsdk import Grad
 from opsdk.testing import CheckError, check_op
 from support import declare, make_op, run_python
 
@@ -84,6 +85,21 @@ def test_the_report_says_what_was_not_checked():
         "xpu:0",
     }
     assert "values: there is no reference" in str(report)
+
+
+def test_the_report_names_an_input_that_matters_and_has_no_gradient():
+    def constants(forward, backward):
+        grad = make_op(single(backward), ["X", "Y", Grad("Out")], [Grad("X")], name="grad")
+        report = check_op(declare(single(forward), ["X", "Y"]).SetGradOp(grad).Build())
+        return [skip.what for skip in report.skipped if "a constant" in skip.why]
+
+    assert constants(lambda x, y: x * y, lambda x, y, g: y * g) == ["gradient of 'y' in op"]
+    assert not constants(lambda x, y: x * (y > 0), lambda x, y, g: g * (y > 0))
+
+
+def test_a_kernel_that_needs_an_integer_input_is_told_of_examples():
+    op = make_op(single(opsdk.c_kernel("out[0] = x[index[0]];")), ["X", "Index"])
+    assert "give args or SetExamplesFn" in findings(op, devices="cpu", cases="1")[0].message
 
 
 def test_an_op_on_which_nothing_can_be_run_fails():

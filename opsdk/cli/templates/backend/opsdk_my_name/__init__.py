@@ -63,8 +63,18 @@ def add_n(xs: list[Tensor], ctx: Context) -> None:
     library.add_n(ctx.stream, xs, ctx.outputs[0])
 
 
+def add_n_grad(xs: list[Tensor], out_grad: Tensor, ctx: Context) -> None:
+    for x_grad in ctx.outputs[0]:
+        if x_grad.size:
+            ctx.stream.copy(x_grad, out_grad)
+
+
 def tile(x: Tensor, repeat_times: list[int], ctx: Context) -> None:
     library.tile(ctx.stream, x, repeat_times, ctx.outputs[0])
+
+
+def tile_grad(x: Tensor, out_grad: Tensor, repeat_times: list[int], ctx: Context) -> None:
+    library.tile_grad(ctx.stream, out_grad, repeat_times, ctx.outputs[0])
 
 
 def comparison(relation: str) -> Any:
@@ -74,7 +84,8 @@ def comparison(relation: str) -> Any:
 @opsdk.hookimpl
 def opsdk_register(registry: opsdk.Registry) -> None:
     registry.add_backend(Backend())
-    kernels = {"size": lambda x: x.size, "sum": add_n, "tile": tile}
-    kernels |= {name: comparison(name) for name in library.RELATIONS}
+    kernels = {name: comparison(name) for name in library.RELATIONS} | {"size": lambda x: x.size}
+    kernels |= {"sum": add_n, "sum_grad": add_n_grad, "sum_grad_grad": add_n}
+    kernels |= {"tile": tile, "tile_grad": tile_grad, "tile_grad_grad": tile}
     for name, kernel in kernels.items():
         registry.add_kernel(name, Backend.name, kernel)
