@@ -116,8 +116,9 @@ class BackendDevice(ABC):
     """Its capacity in bytes, if it knows."""
     is_host: bool = False
     """Whether this is the device on which NumPy's arrays live."""
-    survives_fork: bool = False
-    """Whether it works in a forked child, where the checker can outlive a kernel's crash."""
+    survives_fork: bool | None = None
+    """Whether it works in a forked child. If True, the checker can outlive a kernel's crash. If
+    False, a child that uses it gets an error, where it might otherwise hang."""
 
     @abstractmethod
     def alloc(self, nbytes: int) -> Any:

@@ -1,14 +1,13 @@
 """A device as users see it: a backend's device, with an allocator and streams."""
 
 import itertools
-import os
 import threading
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 from opsdk.dtypes import DTypeSet
 from opsdk.errors import ResourceExhaustedError, UnimplementedError
-from opsdk.runtime import watch
+from opsdk.runtime import forking, watch
 from opsdk.runtime.allocator import Allocator, Storage
 from opsdk.runtime.backend import BackendDevice, Program
 from opsdk.runtime.stream import Stream
@@ -37,7 +36,7 @@ class Device:
         self.formats = tuple(backend.formats)
         self._backend = backend
         self._allocator = Allocator(backend)
-        self._lock = threading.RLock()
+        self._lock: Any = threading.RLock()  # All use of its streams is under it.
         self._busy: dict[Stream, None] = {}  # In the order in which they got work.
         self._settled_bytes = 0
         self._loaded: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
@@ -45,7 +44,7 @@ class Device:
         self._entered = _Entered(Stream(self, "default stream"))
         # New memory has no queued users, so filling it need not wait behind other work.
         self._uploads = Stream(self, "uploads")
-        _open.add(self)
+        forking.devices.add(self)
 
     def __str__(self) -> str:
         return self.kind if self.is_host else f"{self.kind}:{self.index}"
@@ -135,26 +134,3 @@ class Device:
         for stream in list(self._busy):
             stream._drain()
         self._settled_bytes = self._allocator.in_use
-
-
-_open: WeakSet[Device] = WeakSet()
-_forking = threading.Lock()
-_held_over_fork: list[Any] = []
-
-
-def _before_fork() -> None:
-    """Let other threads finish their commands, or the child would find the locks held for ever."""
-    _forking.acquire()
-    for device in list(_open):
-        for lock in device._lock, device._allocator.lock:
-            lock.acquire()
-            _held_over_fork.append(lock)
-
-
-def _after_fork() -> None:
-    while _held_over_fork:
-        _held_over_fork.pop().release()
-    _forking.release()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -36,7 +36,7 @@ class Ended:
 
 
 def can_fork(device: Device) -> bool:
-    return device.is_host or device._backend.survives_fork
+    return device.is_host or bool(device._backend.survives_fork)
 
 
 def may_use_jax(function: object) -> bool:

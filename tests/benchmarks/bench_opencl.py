@@ -62,6 +62,8 @@ def cases(context):
         "tile (512, 512) by (4, 8)": ([(512, 512)], *tiling((4, 8))),
         "less_than [2**24], [2**24]": ([2**24] * 2, *less, lambda x, y: x < y),
         "less_than (4096, 1), (1, 4096)": ([(4096, 1), (1, 4096)], *less, None),
+        "less_than (2**21, 4), (4,)": ([(2**21, 4), 4], *less, None),
+        "elementwise select (4096, 1000), (1000,)": ([(4096, 1000), 1000], *selecting[:2], None),
         "elementwise select [2**24]": ([2**24] * 2, *selecting),
         "elementwise select [8]": ([8] * 2, *selecting),
     }

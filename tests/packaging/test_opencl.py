@@ -19,6 +19,11 @@ except opsdk.errors.UnavailableError as error:
 """
 
 
+def test_the_backend_is_under_300_lines_without_its_kernels():
+    files = set((ROOT / "plugins/opencl/opsdk_opencl").glob("*.py"))
+    assert sum(len(it.read_text().splitlines()) for it in files if it.name != "kernels.py") < 300
+
+
 def test_it_is_harmless_without_a_driver_and_conforms_with_one(environment, tmp_path, monkeypatch):
     plugin = copy_checkout(tmp_path / "source") / "plugins/opencl"
     (tmp_path / "vendors").mkdir()

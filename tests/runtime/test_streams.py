@@ -117,3 +117,24 @@ def test_a_child_forked_amid_other_threads_work_gets_right_answers():
         print("", is_right())
     """
     assert run_python(code, OPSDK_NUM_THREADS=2).stdout == "0000000000 True\n"
+
+
+def test_a_device_that_does_not_survive_fork_refuses_a_child_and_its_child():
+    done = run_python("""
+        import os, opsdk
+        from opsdk.simulator import SimulatedDevice
+
+        class Fragile(SimulatedDevice):
+            survives_fork = False
+
+        x = opsdk.to_tensor([1], opsdk.Device("fragile", 0, Fragile(1 << 20)))
+        for generation in range(3):
+            try:
+                print(x.numpy(), opsdk.to_tensor([2], "npu").numpy(), flush=True)
+            except opsdk.errors.UnavailableError as error:
+                print(error, opsdk.to_tensor([2], "npu").numpy(), flush=True)
+            if generation == 2 or (child := os.fork()) and os.waitpid(child, 0):
+                break
+    """)
+    refusal = 'fragile:0 does not survive fork; start processes with "spawn" [2]'
+    assert done.stdout.splitlines() == ["[1] [2]", refusal, refusal]

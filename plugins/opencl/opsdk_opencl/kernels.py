@@ -8,7 +8,7 @@ import numpy as np
 
 from opsdk import Context, Tensor, dtypes
 from opsdk_opencl.programs import program, read
-from opsdk_opencl.walks import broadcasting, over, tiled, walk
+from opsdk_opencl.walks import broadcasting, over, walk
 
 _TERMS = 8  # The inputs of one launch of cl/sum.cl.
 _LESS, _EQUAL, _GREATER, _UNORDERED = 1, 2, 4, 8  # As in cl/compare.cl.
@@ -49,7 +49,7 @@ def add_n_grad(xs: list[Tensor], out_grad: Tensor, ctx: Context) -> None:
 def tile(x: Tensor, repeat_times: list[int], ctx: Context) -> None:
     (out,) = ctx.outputs
     bits = x.dtype if x.dtype.itemsize > 8 else np.dtype(f"u{x.dtype.itemsize}")  # Fewer builds.
-    _run(ctx, "tile", bits, [x, out], "tile", *over(out.size, [tiled(x, out.shape), walk(out)]))
+    _run(ctx, "tile", bits, [x, out], *broadcasting([x, out]))
 
 
 def tile_grad(x: Tensor, out_grad: Tensor, repeat_times: list[int], ctx: Context) -> None:

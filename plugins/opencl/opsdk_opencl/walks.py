@@ -1,14 +1,14 @@
 """Walks, which tell each work item where its element of a tensor is. cl/walks.cl reads them."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, chain, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
 
 from opsdk import Tensor
 
-_GROUP = 256  # Fixed, because PoCL compiles a kernel anew for each size of group.
+_GROUPS = 256, 16, 1  # Few, because PoCL compiles a kernel anew for each size of group.
 
 
 def walk(x: Tensor, axes: Sequence[tuple[int, int]] = ()) -> list[int]:
@@ -31,12 +31,13 @@ def tiled(x: Tensor, shape: Sequence[int]) -> list[int]:
     return walk(x, axes)
 
 
-def over(count: int, walks: Sequence[list[int]]) -> tuple[Any, ...]:
-    """Ranges of exactly `count` work items, since a bounds check stops vectorising; the table."""
-    rest = count % _GROUP
-    ranges = [((count - rest,), (_GROUP,), (0,)), ((rest,), (1,), (count - rest,))]
-    starts = accumulate(map(len, walks[:-1]), initial=len(walks))
-    return [each for each in ranges if all(each[0])], np.array([*starts, *chain(*walks)], np.int64)
+def over(width: int, walks: Sequence[list[int]], rows: int = 1) -> tuple[Any, ...]:
+    """Ranges of exactly so many work items, since a bounds check stops vectorising; the table."""
+    groups = _GROUPS if rows > 1 else _GROUPS[::2]
+    edges = pairwise([0, *(width - width % group for group in groups)])
+    ranges = [((b - a, rows), (n, 1), (a, 0)) for n, (a, b) in zip(groups, edges, strict=True)]
+    table = [width, *accumulate(map(len, walks[:-1]), initial=len(walks) + 1), *chain(*walks)]
+    return [each for each in ranges if all(each[0])], np.array(table, np.int64)
 
 
 def broadcasting(tensors: Sequence[Tensor]) -> tuple[Any, ...]:
@@ -44,4 +45,8 @@ def broadcasting(tensors: Sequence[Tensor]) -> tuple[Any, ...]:
     out = tensors[-1]
     if all(x.size == out.size for x in tensors):
         return "opsdk_dense", *over(out.size, [walk(x) for x in tensors])
-    return "opsdk_strided", *over(out.size, [tiled(x, out.shape) for x in tensors])
+    walks = [tiled(x, out.shape) for x in tensors]
+    width = min(each[1] or out.size for each in walks)
+    if width >= _GROUPS[0] and max(map(len, walks)) <= 9:  # A position, and four axes.
+        return "opsdk_rows", *over(width, walks, out.size // width)
+    return "opsdk_strided", *over(out.size, walks)

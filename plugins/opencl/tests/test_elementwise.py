@@ -15,7 +15,7 @@ def declare(statements, inputs=("X",), outputs=("Out",), attrs=(), preamble=""):
 def test_arithmetic_gives_numpys_bits(dtype, on_device, assert_same_bits):
     op = declare("out = x > 0 ? x * y + 1 : a * x / y;", ["X", "Y"], attrs=["a: float"]).Build()
     rng, wide = np.random.default_rng(0), np.result_type(dtype, np.float32)
-    for shapes in [(777,), (777,)], [(5, 1, 7), (9, 1)], [(), (3,)]:
+    for shapes in [(777,), (777,)], [(5, 1, 7), (9, 1)], [(), (3,)], [(3, 1), (2, 1, 300)]:
         x, y = (rng.uniform(-4, 4, shape).astype(dtype) for shape in shapes)
         a, b = x.astype(wide), y.astype(wide)
         expected = np.where(a > 0, a * b + 1, 0.1 * a / b).astype(dtype)

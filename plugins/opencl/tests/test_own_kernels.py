@@ -56,13 +56,25 @@ def test_the_sanitizer_sees_a_write_out_of_bounds(on_device):
             row_sums(overrunning)(x).numpy()
 
 
+@pytest.mark.parametrize("bare", ["inputs", "outputs", "grid"])
+def test_a_bare_value_in_place_of_a_list_is_named(bare, on_device):
+    def kernel(x, ctx):
+        lists = {"inputs": [x], "outputs": ctx.outputs, "grid": [1]}
+        launch(ctx, SOURCE, "row_sums", **lists | {bare: lists[bare][0]})
+
+    op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"]).SetKernelFn(kernel, "opencl").Build()
+    with pytest.raises(TypeError, match="inputs, outputs and grid must each be a list"):
+        op(on_device([1]))
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
-        ({"source": "\nkernel void k() { oops; }"}, CompileError, r":2:.*oops"),
+        ({"source": "\nkernel void k() { oops; }"}, CompileError, r"source:2:.*oops"),
         ({"name": "row_sum"}, ValueError, "kernel row_sum: its source has only row_sums"),
         ({"values": lambda width, signs: [width, signs]}, TypeError, r"NumPy types, received \[4"),
-        ({"values": lambda width, signs: [np.int32(width), signs]}, ValueError, "INVALID_ARG_SIZE"),
+        ({"values": lambda width, signs: [np.int32(width), signs]}, ValueError, "'int64'.*'int32'"),
+        ({"values": lambda width, signs: [np.float64(width), signs]}, ValueError, "'float64'"),
         ({"values": lambda width, signs: [signs]}, ValueError, "takes"),
         ({"values": lambda width, signs: [np.int64(width)] * 2}, ValueError, "takes"),
         ({"values": lambda width, signs: [signs, signs]}, ValueError, "takes"),

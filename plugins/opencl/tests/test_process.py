@@ -44,5 +44,5 @@ def test_a_forked_child_gets_an_error_and_keeps_the_cpu():
             sys.exit()
         print(os.waitpid(child, 0)[1], pending.numpy().min())
     """)
-    refusal = 'OpenCL does not survive fork; start processes with "spawn"'
+    refusal = 'opencl:0 does not survive fork; start processes with "spawn"'
     assert printed.splitlines() == [refusal] * 5 + ["[1 1]", "0 40.0"]

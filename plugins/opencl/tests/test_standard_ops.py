@@ -1,5 +1,7 @@
 """What the conformance suite leaves out: views, random shapes and the edges of each format."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,18 @@ def test_tile_and_its_gradient_give_the_cpus_bits(on_device, assert_same_bits):
         grad = rng.standard_normal(np.tile(x, repeats).shape, np.float32)
         expected = ops.tile_grad(x, grad, repeats)
         assert_same_bits(ops.tile_grad(on_device(x), on_device(grad), repeats), expected)
+
+
+@pytest.mark.parametrize("width", [256, 257, 272, 527])
+def test_long_rows_give_the_cpus_bits_whatever_stays_along_them(width, on_device, assert_same_bits):
+    rng = np.random.default_rng(width)
+    outer = [((3,), ()), ((2, 1, 3), (4, 1)), ((2, 1, 2, 1, 2), (2, 1, 2, 1))]
+    for (left, right), ends in product(outer, [(width, width), (1, width), (width, 1)]):
+        x, y = rng.choice(SPECIAL, (*left, ends[0])), rng.choice(SPECIAL, (*right, ends[1]))
+        assert_same_bits(ops.less_than(on_device(x), on_device(y)), x < y)
+    for shape, repeats in product([(width,), (2, width), (3, 1)], [[2, 3], [2, 1, width]]):
+        x = rng.standard_normal(shape, np.float32)
+        assert_same_bits(ops.tile(on_device(x), repeats), np.tile(x, repeats))
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 16, 17, 200])

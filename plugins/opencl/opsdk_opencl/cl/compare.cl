@@ -20,14 +20,12 @@ ORDERED(double)
 COMPLEX(double2)
 #endif
 
-#define COMPARE(name, is_dense)                                                       \
+#define COMPARE(name, kind)                                                           \
   kernel void name(global const data_t *x, global const data_t *y, global uchar *out, \
                    opsdk_table walks, int outcomes) {                                 \
-    long i = get_global_id(0);                                                        \
-    acc_t left = OPSDK_LOAD(x, opsdk_position(walks, 0, i, is_dense));                \
-    acc_t right = OPSDK_LOAD(y, opsdk_position(walks, 1, i, is_dense));               \
-    out[opsdk_first(walks, 2) + i] = (outcome(left, right) & outcomes) != 0;          \
+    acc_t left = OPSDK_LOAD(x, opsdk_position(walks, 0, kind));                       \
+    acc_t right = OPSDK_LOAD(y, opsdk_position(walks, 1, kind));                      \
+    out[opsdk_place(walks, 2)] = (outcome(left, right) & outcomes) != 0;              \
   }
 
-COMPARE(opsdk_dense, true)
-COMPARE(opsdk_strided, false)
+OPSDK_EACH_KIND(COMPARE)

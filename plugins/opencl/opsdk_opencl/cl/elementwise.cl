@@ -1,11 +1,12 @@
-/* The frame of an opsdk.elementwise kernel. elementwise.py fills in the placeholders. */
+/* The frame of an opsdk.elementwise kernel. programs.py fills in the placeholders. */
 
-#define OPSDK_MOVE(k) opsdk_##k += opsdk_position(opsdk_walks, k, get_global_id(0), opsdk_is_dense)
+/* The last tensor is an output. */
+#define OPSDK_MOVE(k) \
+  opsdk_##k += k == $last ? opsdk_place(opsdk_walks, k) : opsdk_position(opsdk_walks, k, opsdk_kind)
 
 $preamble
 
-static inline __attribute__((always_inline)) void opsdk_element(
-    $parameters, __global char *opsdk_failure, bool opsdk_is_dense) {
+OPSDK_INLINE void opsdk_element($parameters, __global char *opsdk_failure, int opsdk_kind) {
   $moves
   const long opsdk_i = 0; /* Each pointer is now at this work item's element. */
   {
@@ -13,10 +14,9 @@ $statements
   }
 }
 
-__kernel void opsdk_dense($parameters, __global char *opsdk_failure) {
-  opsdk_element($arguments, opsdk_failure, true);
-}
+#define OPSDK_ELEMENTWISE(opsdk_name, opsdk_kind)                       \
+  __kernel void opsdk_name($parameters, __global char *opsdk_failure) { \
+    opsdk_element($arguments, opsdk_failure, opsdk_kind);               \
+  }
 
-__kernel void opsdk_strided($parameters, __global char *opsdk_failure) {
-  opsdk_element($arguments, opsdk_failure, false);
-}
+OPSDK_EACH_KIND(OPSDK_ELEMENTWISE)

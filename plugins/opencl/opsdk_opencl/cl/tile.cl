@@ -1,4 +1,6 @@
-kernel void tile(global const data_t *x, global data_t *out, opsdk_table walks) {
-  long i = get_global_id(0);
-  out[opsdk_first(walks, 1) + i] = x[opsdk_step(walks, 0, i)];
-}
+#define TILE(name, kind)                                                            \
+  kernel void name(global const data_t *x, global data_t *out, opsdk_table walks) { \
+    out[opsdk_place(walks, 1)] = x[opsdk_position(walks, 0, kind)];                 \
+  }
+
+OPSDK_EACH_KIND(TILE)
