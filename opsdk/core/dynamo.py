@@ -41,10 +41,15 @@ def call(handle: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if torch.compiler.is_dynamo_compiling() and _holds(torch.Tensor, [*args, *kwargs.values()]):
         _allow_node()
         return opsdk_call(handle, *args, **kwargs)
-    return torch.compiler.disable(opsdk_call)(handle, *args, **kwargs)
+    return torch.compiler.disable(_apply)(handle, args, kwargs)
 
 
 def opsdk_call(handle: str, /, *args: Any, **kwargs: Any) -> Any:
+    """If the graph breaks here, as it does for an unknown size, what follows is not traced."""
+    return sys.modules["torch"].compiler.disable(_apply)(handle, args, kwargs)
+
+
+def _apply(handle: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     op = _ops[handle]
     return op._apply(*op._bind(args, kwargs))
 

@@ -25,8 +25,7 @@ ours = (
 
 
 @numba.njit(parallel=True)
-def in_numba(x, y, a):
-    out = np.empty_like(x)
+def in_numba(x, y, a, out):
     for i in numba.prange(x.size):
         positive, negative = x[i] * y[i] + np.float32(1), a * x[i]
         out[i] = positive if x[i] > 0 else negative
@@ -44,18 +43,26 @@ runs = {
     "opsdk": lambda: ours(x, y, 0.25),
     "NumPy": lambda: np.where(x > 0, x * y + 1, a * x),
     "numexpr": lambda: numexpr.evaluate("where(x > 0, x * y + 1, a * x)", globals()),
-    "Numba": lambda: in_numba(x, y, a),
+    "Numba": lambda: in_numba(x, y, a, np.empty_like(x)),
     "torch.compile": lambda: in_torch(*torch_arguments),
     "jax.jit": lambda: in_jax(*jax_arguments).block_until_ready(),
 }
+out = np.empty_like(x)
+reusing = {
+    "opsdk": lambda: ours(x, y, 0.25, out=out),
+    "numexpr": lambda: numexpr.evaluate("where(x > 0, x * y + 1, a * x)", globals(), out=out),
+    "Numba": lambda: in_numba(x, y, a, out),
+}
 expected = runs["NumPy"]()
 assert np.array_equal(runs["opsdk"](), expected)
-for name, run in runs.items():
+for name, run in [*runs.items(), *reusing.items()]:
+    out.fill(0)
     assert np.allclose(np.asarray(run()), expected, atol=1e-5), name
 
-times = race(runs, rounds=11, pause=0.02)
-card, own = Scorecard(), times.pop("opsdk")
-for peer, theirs in times.items():
-    limit = 1 / 5 if peer == "NumPy" else 1.1
-    card.cost("x > 0 ? x * y + 1 : a * x", own, peer, theirs, at_most=limit)
+card = Scorecard()
+for case, contenders in ("A new array", runs), ("Into an existing array", reusing):
+    times = race(contenders, rounds=11, pause=0.02)
+    own = times.pop("opsdk")
+    for peer, theirs in times.items():
+        card.cost(case, own, peer, theirs, at_most=1 / 5 if peer == "NumPy" else 1.1)
 card.print()

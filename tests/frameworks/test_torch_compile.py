@@ -91,6 +91,15 @@ def test_a_call_without_tensors_stays_out_of_the_graph():
     assert values(results) == [[2], [8], [27]]
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_an_unknown_size_breaks_the_graph_and_leaves_the_sdk_untraced():
+    op = declare(lambda x: x[x > 0]).SetInferShapeFn(lambda x: (-1,)).Build()
+    counter = CompileCounterWithBackend("eager")
+    function = torch.compile(lambda x: op(x * 2) + 1, backend=counter)
+    assert values([function(torch.tensor(x)) for x in ([1.0, -1], [1.0, 2])]) == [[3], [3, 5]]
+    assert not any("opsdk" in str(graph.graph) for graph in counter.graphs)
+
+
 def test_a_kernel_is_not_traced_after_a_graph_break():
     def kernel(x):
         seen.append(torch.compiler.is_dynamo_compiling())
