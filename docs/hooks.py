@@ -48,4 +48,4 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
     for part in support_matrix, usage, chart:
         if (marker := f"<!-- {part.__name__} -->") in markdown:
             markdown = markdown.replace(marker, part(markdown))
-    return markdown
+    return re.sub(r"(?<=\d) (?=[mµn]?s \|)", "&nbsp;", markdown)  # A cell's time keeps its unit.

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, get_args
 
 from opsdk import dtypes as dtype_sets
 from opsdk.core.schema import Schema, is_identifier
@@ -36,20 +36,23 @@ class Kernel(ABC):
         """Refuse an op that this kernel cannot serve."""
 
 
+class Request(NamedTuple):
+    """What a program is wanted for. Each slot holds a `Spec`, a list of them, or None."""
+
+    format: str
+    schema: Schema
+    dtype: DType
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProgramKernel(Kernel):
     """A kernel that runs on the device, as a program."""
 
     @abstractmethod
-    def program(
-        self,
-        format: str,
-        schema: Schema,
-        dtype: DType,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-    ) -> Program:
-        """The program for a call with these `Spec`s. Each new shape asks, so keep it cheap."""
+    def program(self, request: Request) -> Program:
+        """Each new shape asks for it, so keep this cheap."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opsdk.core.declaration import Declaration
-from opsdk.core.kernel import Layout, ProgramKernel, Registration, select, supported_dtypes
+from opsdk.core.kernel import Layout, ProgramKernel, Registration, Request, select, supported_dtypes
 from opsdk.core.python_kernel import PythonKernel
 from opsdk.core.schema import Schema
 from opsdk.dtypes import DType, as_dtype
@@ -90,7 +90,7 @@ def make_plan(
     format = chosen.format_for(device)
     assert isinstance(kernel, ProgramKernel)
     assert format is not None
-    program = kernel.program(format, schema, dtype, inputs, outputs)
+    program = kernel.program(Request(format, schema, dtype, inputs, outputs))
     return Plan(*facts, has_unsized, is_empty, device._load(program), promised=promised)
 
 

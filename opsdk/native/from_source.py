@@ -2,15 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from opsdk.core.kernel import Kernel
+from opsdk.core.kernel import Kernel, Request
 from opsdk.core.schema import Schema, is_identifier
-from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native import cache, loader
 from opsdk.native.codegen import Types
@@ -44,15 +43,8 @@ class SourceKernel(CKernel):
     def check(self, schema: Schema) -> None:
         """It reads the call record for itself, so any op will do."""
 
-    def program(
-        self,
-        format: str,
-        schema: Schema,
-        dtype: DType,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-    ) -> Program:
-        return _linked(self, schema, Types(dtype, (), ()))
+    def program(self, request: Request) -> Program:
+        return _linked(self, request.schema, Types(request.dtype, (), ()))
 
 
 @lru_cache(maxsize=512)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from opsdk.core.kernel import Kernel
+from opsdk.core.kernel import Kernel, Request
 from opsdk.core.schema import Schema
 from opsdk.core.slots import Slot
 from opsdk.dtypes import HALF, DType
@@ -57,15 +56,9 @@ class GeneratedKernel(CKernel):
     def check(self, schema: Schema) -> None:
         codegen.check_names(schema)
 
-    def program(
-        self,
-        format: str,
-        schema: Schema,
-        dtype: DType,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-    ) -> Program:
-        return _compiled(self, schema, Types.of(dtype, inputs, outputs))
+    def program(self, request: Request) -> Program:
+        types = Types.of(request.dtype, request.inputs, request.outputs)
+        return (_compiled if request.format == "c" else _portable)(self, request.schema, types)
 
 
 @lru_cache(maxsize=512)
@@ -125,16 +118,9 @@ class ElementwiseKernel(GeneratedKernel):
         text = codegen.elementwise_source(schema, types, self.body, self.preamble)
         return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden",))
 
-    def program(
-        self,
-        format: str,
-        schema: Schema,
-        dtype: DType,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-    ) -> Program:
-        shapes = [spec.shape for spec in flatten(outputs)]
-        given = [spec.shape for spec in flatten(inputs)]
+    def program(self, request: Request) -> Program:
+        shapes = [spec.shape for spec in flatten(request.outputs)]
+        given = [spec.shape for spec in flatten(request.inputs)]
         if (
             len(set(shapes)) != 1
             or -1 in shapes[0]
@@ -144,13 +130,11 @@ class ElementwiseKernel(GeneratedKernel):
                 "an elementwise kernel's outputs need one shape, to which its inputs broadcast; "
                 f"the inputs have {given} and the outputs {shapes}"
             )
-        if format == "element":
-            return _portable(self, schema, Types.of(dtype, inputs, outputs))
-        return super().program(format, schema, dtype, inputs, outputs)
+        return super().program(request)
 
 
 @lru_cache(maxsize=512)
-def _portable(kernel: ElementwiseKernel, schema: Schema, types: Types) -> Program:
+def _portable(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
     return Program("element", element_of(schema, types, kernel.body, kernel.preamble))
 
 

@@ -41,7 +41,7 @@ class Toy(ProgramKernel):
     def check(self, schema):
         pass
 
-    def program(self, format, schema, dtype, inputs, outputs):
+    def program(self, request):
         def run(call):
             x, out = (each.span for each in (*call.inputs, *call.outputs))
             nbytes = x.nbytes + 4 * self._extra

@@ -1,12 +1,9 @@
 """A kernel from a Paddle source, under opsdk's rules or under Paddle's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from opsdk.core.kernel import ProgramKernel
+from opsdk.core.kernel import ProgramKernel, Request
 from opsdk.core.schema import Schema
-from opsdk.dtypes import DType
 from opsdk.runtime.backend import Program
 
 
@@ -23,14 +20,7 @@ class StrictKernel(ProgramKernel):
     def check(self, schema: Schema) -> None:
         """Its schema came with it."""
 
-    def program(
-        self,
-        format: str,
-        schema: Schema,
-        dtype: DType,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-    ) -> Program:
+    def program(self, request: Request) -> Program:
         return self.compiled
 
 
