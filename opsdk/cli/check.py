@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 import opsdk
-from opsdk.cli.importing import import_target, packages_in
+from opsdk.cli.importing import import_target, ops_in, packages_in
 from opsdk.cli.output import add_json_option, print_json, progress_bar, stdout_reserved
 from opsdk.core.op import Op
 from opsdk.errors import NotFoundError
@@ -49,8 +49,7 @@ def _modules(targets: Sequence[str]) -> Iterator[ModuleType]:
 
 def _chosen_ops(targets: Sequence[str], names: Sequence[str] | None) -> list[Op]:
     """By default, all but grad ops, which are checked with their forward ops."""
-    values = (getattr(module, name, None) for module in _modules(targets) for name in dir(module))
-    ops = list(dict.fromkeys(value for value in values if isinstance(value, Op)))
+    ops = list(dict.fromkeys(op for module in _modules(targets) for op in ops_in(module)))
     if not ops:
         raise NotFoundError(f"there is no op in {', '.join(targets)}; Build() one at its top level")
     if not names:

@@ -7,7 +7,9 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from opsdk.core.op import Op
 from opsdk.errors import InvalidArgumentError, NotFoundError, OpError
+from opsdk.plugin.registry import Registry
 
 
 def packages_in(folder: Path) -> list[Path]:
@@ -52,3 +54,13 @@ def import_target(target: str) -> ModuleType:
             raise NotFoundError(f"there is no file or module {target}") from None
         cause = "".join(traceback.format_exception(error, limit=-1)).rstrip()
         raise InvalidArgumentError(f"importing {target} failed:\n{cause}") from None
+
+
+def ops_in(module: ModuleType) -> list[Op]:
+    """Those that its hook publishes, and those at the top level of it and its loaded modules."""
+    registry = Registry(module.__name__)
+    if hook := vars(module).get("opsdk_register"):
+        hook(registry)
+    inner = [each for name, each in sys.modules.items() if name.startswith(f"{module.__name__}.")]
+    values = (getattr(each, name, None) for each in (module, *inner) for name in dir(each))
+    return list(dict.fromkeys(each for each in (*registry._ops, *values) if isinstance(each, Op)))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from opsdk.cli.importing import import_target, packages_in
+from opsdk.cli.importing import import_target, ops_in, packages_in
 from opsdk.cli.output import add_json_option, print_json, print_table, stdout_reserved
 from opsdk.errors import NotFoundError
 from opsdk.native.ahead_of_time import prebuild
@@ -21,11 +21,9 @@ def run(options: argparse.Namespace) -> int:
     built: dict[str, list[str]] = {}
     with stdout_reserved():
         for package in packages:
-            built |= prebuild(import_target(str(package)).__name__, package)
+            built |= prebuild(ops_in(import_target(str(package))), package)
     if not built:
-        raise NotFoundError(
-            f"no op at the top level of a module in {options.folder} has a C kernel"
-        )
+        raise NotFoundError(f"no op in {options.folder} has a C kernel")
     if options.json:
         print_json(built)
     else:

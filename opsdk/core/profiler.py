@@ -78,7 +78,7 @@ class Profile:
         )
         return tables.render(["Op", "Device", "Calls", "Time", "Mean", "Bytes", "Fallbacks"], rows)
 
-    __str__ = table
+    __repr__ = table
 
     def chrome_trace(self) -> dict[str, Any]:
         """The Trace Event Format, with a process for each device and a thread for each stream."""

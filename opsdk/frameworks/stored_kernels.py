@@ -10,7 +10,7 @@ from opsdk.dtypes import DTypeSet
 from opsdk.native.from_source import SourceKernel
 from opsdk.native.generated import BodyKernel, ElementwiseKernel
 from opsdk.native.snippet import Snippet
-from opsdk.native.stored_recipe import describe_recipe, restore_recipe
+from opsdk.native.stored_recipe import restore_recipe
 from opsdk.runtime.call_site import CallSite
 
 _GENERATED = {"c_kernel": BodyKernel, "elementwise": ElementwiseKernel}
@@ -21,7 +21,7 @@ def describe_kernel(kernel: Any) -> dict[str, Any]:
     if type(kernel) is PythonKernel:
         return {**stored, "kind": "python", "function": kernel.function}
     if type(kernel) is SourceKernel:
-        recipe = describe_recipe(kernel.recipe)
+        recipe = kernel.stored_recipe()
         return {**stored, "kind": "c_source", "recipe": recipe, "symbol": kernel.symbol}
     for kind, generated in _GENERATED.items():
         if type(kernel) is generated:

@@ -5,12 +5,13 @@ What does not depend on the op is in csrc/include/opsdk/generated/.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from opsdk.core.attrs import Attr
 from opsdk.core.schema import Schema
 from opsdk.core.slots import Slot
-from opsdk.dtypes import HALF, DType, traits
+from opsdk.dtypes import HALF, DType, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet
 from opsdk.runtime.call import members
@@ -20,6 +21,8 @@ _TAKEN = re.compile(
     "|float|goto|inline|int|linux|long|register|restrict|short|signed|sizeof|static|stderr|stdin"
     "|stdout|struct|switch|true|typedef|typeof|union|unix|unsigned|void|volatile|(?i:opsdk_.*)"
 )
+
+_MOST_ABSENT = 4  # Beyond this many absent inputs, they are all taken for integers or none is.
 
 _BODY = """\
 {includes}
@@ -84,6 +87,8 @@ class Types(NamedTuple):
     dtype: DType
     inputs: tuple[tuple[DType, ...], ...]
     outputs: tuple[tuple[DType, ...], ...]
+    integers: tuple[str, ...] = ()
+    """The absent inputs that are declared as int64. The others have the dispatch dtype."""
 
     @classmethod
     def of(cls, dtype: DType, inputs: Sequence[Any], outputs: Sequence[Any]) -> "Types":
@@ -95,6 +100,13 @@ class Types(NamedTuple):
     @property
     def tensors(self) -> tuple[DType, ...]:
         return tuple(dtype for slot in (*self.inputs, *self.outputs) for dtype in slot)
+
+    def alternatives(self, schema: Schema) -> Iterator["Types"]:
+        """For code that uses an absent input as an index or a mask, and so does not compile."""
+        pairs = zip(schema.inputs, self.inputs, strict=False)
+        absent = [slot.name for slot, own in pairs if slot.optional and not own]
+        for count in range(1, len(absent) + 1) if len(absent) <= _MOST_ABSENT else [len(absent)]:
+            yield from (self._replace(integers=each) for each in combinations(absent, count))
 
     def of_inputs(self, schema: Schema) -> str:
         """Such as "x: float32, index: int64"."""
@@ -121,14 +133,16 @@ def compute_type(dtype: DType) -> str:
     return "float" if dtype in HALF else traits(dtype).c_type
 
 
-def _slot_dtype(slot: Slot, dtypes: Sequence[DType], default: DType) -> DType:
+def _slot_dtype(slot: Slot, dtypes: Sequence[DType], types: Types) -> DType:
     for dtype in dtypes:
         if dtype != dtypes[0]:
             raise InvalidTypeError(
                 f"the tensors of '{slot.name}' must have one dtype for a C kernel, "
                 f"received {dtypes[0]} and {dtype}"
             )
-    return dtypes[0] if dtypes else default
+    if dtypes:
+        return dtypes[0]
+    return as_dtype("int64") if slot.name in types.integers else types.dtype
 
 
 def has_size(attr: Attr, schema: Schema) -> bool:
@@ -193,7 +207,7 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
     sides = ("inputs", schema.inputs, types.inputs), ("outputs", schema.outputs, types.outputs)
     for side, slots, dtypes in sides:
         for index, slot in enumerate(slots):
-            c_type = _storage_type(_slot_dtype(slot, dtypes[index], types.dtype))
+            c_type = _storage_type(_slot_dtype(slot, dtypes[index], types))
             if side == "inputs" and index not in schema.inplace:
                 c_type = f"const {c_type}"
             lines += _pointers(
@@ -225,7 +239,7 @@ def one_element(schema: Schema, types: Types, body: Snippet) -> tuple[list[str],
         return [f"{slot.name}[{k}]" for k in range(count)] if slot.vec else [slot.name] * count
 
     def declare(slot: Slot, dtypes: Sequence[DType], values: Sequence[str]) -> None:
-        c_type, x = compute_type(_slot_dtype(slot, dtypes, types.dtype)), slot.name
+        c_type, x = compute_type(_slot_dtype(slot, dtypes, types)), slot.name
         initial = ", ".join(values) or "0"
         loads.append(f"{c_type} {x}{f'[{max(len(dtypes), 1)}]' * slot.vec} = {{{initial}}};")
         for name, needed in (f"{x}_size", slot.vec), (f"has_{x}", slot.optional):

@@ -2,18 +2,22 @@
 
 import ctypes
 from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from opsdk.core.kernel import ProgramKernel
 from opsdk.core.schema import Schema
-from opsdk.errors import UnavailableError
+from opsdk.errors import CompileError, UnavailableError
 from opsdk.native import loader, prebuilt
 from opsdk.native.codegen import Types
 from opsdk.native.recipe import Recipe
 from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,11 +38,25 @@ class CKernel(ProgramKernel):
     @abstractmethod
     def build_recipe(self, schema: Schema, types: Types) -> Recipe: ...
 
+    @abstractmethod
+    def explain(self, schema: Schema, types: Types, errors: str) -> str:
+        """The message for a build that has failed."""
+
+    def build(self, schema: Schema, types: Types, make: Callable[[Recipe], T]) -> T:
+        """What `make` makes of its recipe."""
+        try:
+            return make(self.build_recipe(schema, types))
+        except CompileError as error:
+            for other in types.alternatives(schema):
+                with suppress(CompileError):
+                    return make(self.build_recipe(schema, other))
+            raise CompileError(self.explain(schema, types, str(error))) from None
+
     def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
         if library := prebuilt.find(self.home, self.identity(schema, types)):
             return loader.open_library(library)
         try:
-            return loader.build_and_open(self.build_recipe(schema, types))
+            return self.build(schema, types, loader.build_and_open)
         except UnavailableError as error:
             if not (self.home / prebuilt.FOLDER).is_dir():
                 raise

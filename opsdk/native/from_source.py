@@ -3,18 +3,19 @@
 import os
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from opsdk.core.kernel import Kernel, Request
 from opsdk.core.schema import Schema, is_identifier
-from opsdk.errors import CompileError, InvalidArgumentError, InvalidTypeError, NotFoundError
+from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native import cache, loader
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
 from opsdk.native.recipe import Recipe, Source
+from opsdk.native.stored_recipe import describe_recipe
 from opsdk.runtime.backend import Program
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -24,6 +25,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 class SourceKernel(CKernel):
     recipe: Recipe
     symbol: str
+    _loaded: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Its address and its files, from the first call on. Later edits change neither."""
 
     def __str__(self) -> str:
         return f"the C kernel {self.symbol} in {self.recipe.sources[0].path}"
@@ -40,20 +43,25 @@ class SourceKernel(CKernel):
     def build_recipe(self, schema: Schema, types: Types) -> Recipe:
         return self.recipe
 
+    def explain(self, schema: Schema, types: Types, errors: str) -> str:
+        return f"{self} did not build:\n{errors}"
+
+    def stored_recipe(self) -> dict[str, Any]:
+        """For a pickle, which must run the code that this process runs."""
+        return self._loaded.get("recipe") or describe_recipe(self.recipe)
+
     def check(self, schema: Schema) -> None:
         """It reads the call record for itself, so any op will do."""
 
     def program(self, request: Request) -> Program:
-        return _linked(self, request.schema, Types(request.dtype, (), ()))
+        if not self._loaded:
+            library = self.open(request.schema, Types(request.dtype, (), ()))
+            address = loader.address_of(library, self.symbol)
+            self._loaded.update(address=address, recipe=describe_recipe(self.recipe))
+        return _program(self._loaded["address"], request.schema)
 
 
-@lru_cache(maxsize=512)
-def _linked(kernel: SourceKernel, schema: Schema, types: Types) -> Program:
-    try:
-        library = kernel.open(schema, types)
-    except CompileError as error:
-        raise CompileError(f"{kernel} did not build:\n{error}") from None
-    return c_program(loader.address_of(library, kernel.symbol), schema)
+_program = lru_cache(maxsize=512)(c_program)
 
 
 def c_source(

@@ -9,7 +9,7 @@ from opsdk.core.kernel import Kernel, Request
 from opsdk.core.schema import Schema
 from opsdk.core.slots import Slot
 from opsdk.dtypes import HALF, DType
-from opsdk.errors import CompileError, InvalidArgumentError
+from opsdk.errors import InvalidArgumentError
 from opsdk.native import codegen, loader
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
@@ -39,7 +39,7 @@ class GeneratedKernel(CKernel):
         def slot(declared: Slot, dtypes: Sequence[DType]) -> object:
             names = [dtype.name for dtype in dtypes]
             if not self.is_elementwise:  # Its code does not depend on how many tensors there are.
-                names = sorted(set(names)) or [types.dtype.name]
+                names = sorted(set(names)) or [types.dtype.name] * (not declared.optional)
             return [declared.name, declared.vec, declared.optional, names]
 
         return [
@@ -53,6 +53,20 @@ class GeneratedKernel(CKernel):
             schema.inplace,
         ]
 
+    def explain(self, schema: Schema, types: Types, errors: str) -> str:
+        dtypes = types.dtype if len(set(types.tensors)) == 1 else f"({types.of_inputs(schema)})"
+        lines = [
+            f"{self} did not build for {dtypes}:",
+            relocate(errors, [self.body, self.preamble]),
+        ]
+        if "undeclared" in errors:
+            names = ", ".join(codegen.declared_names(schema))
+            facts = "" if self.is_elementwise else " A slot x also has x_numel, x_ndim and x_shape."
+            lines.append(f"In C, the op's slots and attrs are {names}.{facts}")
+        elif "float16" in errors and HALF & types.tensors:
+            lines.append("Read a half type with OPSDK_LOAD(x, i), and write it with OPSDK_STORE.")
+        return "\n".join(lines)
+
     def check(self, schema: Schema) -> None:
         codegen.check_names(schema)
 
@@ -64,24 +78,9 @@ class GeneratedKernel(CKernel):
 @lru_cache(maxsize=512)
 def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
     snippets = kernel.body, kernel.preamble
-    try:
-        library = kernel.open(schema, types)
-    except CompileError as error:
-        message = relocate(str(error), snippets) + _advice(kernel, schema, types, str(error))
-        raise CompileError(f"{kernel} did not build for {types.dtype}:\n{message}") from None
+    library = kernel.open(schema, types)
     allocates = any(each.mentions("OPSDK_ALLOC", "OPSDK_SCRATCH") for each in snippets)
     return c_program(loader.address_of(library, "opsdk_main"), schema, allocates=allocates)
-
-
-def _advice(kernel: GeneratedKernel, schema: Schema, types: Types, message: str) -> str:
-    """For the two mistakes that a compiler cannot explain."""
-    if "undeclared" in message:
-        names = ", ".join(codegen.declared_names(schema))
-        facts = "" if kernel.is_elementwise else " A slot x also has x_numel, x_ndim and x_shape."
-        return f"\nIn C, the op's slots and attrs are {names}.{facts}"
-    if "float16" in message and HALF & types.tensors:
-        return "\nRead a half type with OPSDK_LOAD(x, i), and write it with OPSDK_STORE(out, i, v)."
-    return ""
 
 
 class BodyKernel(GeneratedKernel):

@@ -9,6 +9,8 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,12 +61,16 @@ def find(home: Path, identity: object) -> Path | None:
     return None
 
 
-def list_sources(package: Path) -> None:
-    """Note the digest of each source, by which a pack's setup.py refuses to ship stale kernels."""
+@contextmanager
+def listing_sources(package: Path) -> Iterator[None]:
+    """Once the block has succeeded, note each source's digest. A pack's setup.py checks them."""
+    listing = package / FOLDER / "SOURCES"
+    listing.parent.mkdir(exist_ok=True)
+    listing.unlink(missing_ok=True)
     sources = (file for file in sorted(package.rglob("*")) if file.suffix in _SOURCE_SUFFIXES)
-    lines = (f"{cache.digest(file)}  {file.relative_to(package)}\n" for file in sources)
-    (package / FOLDER).mkdir(exist_ok=True)
-    (package / FOLDER / "SOURCES").write_text("".join(lines), encoding="utf-8")
+    lines = [f"{cache.digest(file)}  {file.relative_to(package)}\n" for file in sources]
+    yield
+    listing.write_text("".join(lines), encoding="utf-8")
 
 
 def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:

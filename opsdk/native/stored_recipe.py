@@ -2,14 +2,16 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opsdk.errors import NotFoundError
 from opsdk.native.recipe import Recipe, Source
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
 
@@ -67,13 +69,15 @@ def _with_headers(sources: Iterable[str], include_dirs: Iterable[str]) -> dict[s
 
 
 @cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
+def _scratch() -> "TemporaryDirectory[str]":
+    import tempfile  # `import opsdk` should not pay for it.
+
     return tempfile.TemporaryDirectory(prefix="opsdk-sources-")
 
 
 def _unpack(files: Mapping[str, bytes], folders: Iterable[str]) -> str:
     """Lay the files out as they were, under a root that lasts as long as the process."""
-    root = tempfile.mkdtemp(dir=_scratch().name)
+    root = os.path.join(_scratch().name, os.urandom(8).hex())
     for folder in (*folders, *map(os.path.dirname, files)):
         os.makedirs(root + os.path.abspath(folder), exist_ok=True)
     for path, content in files.items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from opsdk.testing.examination import Examination, Passed, Started
-from opsdk.testing.isolation import Ended
+from opsdk.testing.isolation import FORK_HINT, Ended
 from opsdk.testing.report import Finding, Report, Skip
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -53,7 +53,8 @@ class Collector:
             self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
             return
         repro = self._examinations[index].repro(case)
-        finding = Finding("crash", op, *place, shape, f"the op {end.death}", repro)
+        hint = FORK_HINT * (end.timed_out and not self._examinations[index].device.is_host)
+        finding = Finding("crash", op, *place, shape, f"the op {end.death}{hint}", repro)
         self._findings.setdefault((index, op, "crash"), finding)
         if end.timed_out:
             raise Hung

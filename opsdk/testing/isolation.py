@@ -20,6 +20,9 @@ from opsdk.runtime.device import Device
 Emit: TypeAlias = Callable[[Any], None]
 
 
+FORK_HINT = "; if the device's backend has threads or a driver, set survives_fork = False"
+
+
 class Job(NamedTuple):
     run: Callable[[Emit], None]
     """It reports by passing events, which must pickle, to its argument."""

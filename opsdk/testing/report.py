@@ -45,7 +45,7 @@ class Skip:
     """Whether the cause is that the op lacks this dtype there."""
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
     """What `check_op` did. Print it for a table."""
 
@@ -71,7 +71,7 @@ class Report:
             "skipped": [asdict(skip) for skip in self.skipped],
         }
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         count = len(self.findings)
         verdict = f"{count} finding{'s' * (count > 1)}" if count else "passed"
         sections = [f"{self.op}: {verdict}", self._table(), *self._findings(), self._skips()]

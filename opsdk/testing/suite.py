@@ -20,7 +20,7 @@ from opsdk.testing.bench import Bench, Broken
 from opsdk.testing.check import check_op
 from opsdk.testing.collector import Progress
 from opsdk.testing.contract import CONTRACT
-from opsdk.testing.isolation import Emit, Ended, Job, can_fork, supervise
+from opsdk.testing.isolation import FORK_HINT, Emit, Ended, Job, can_fork, supervise
 from opsdk.testing.report import CheckError
 from opsdk.testing.trial import Unchecked
 
@@ -37,7 +37,7 @@ class Result:
     detail: str = ""
 
 
-@dataclass
+@dataclass(repr=False)
 class ConformanceReport:
     """What `conformance` did. Print it for a table."""
 
@@ -60,7 +60,7 @@ class ConformanceReport:
         results = [asdict(result) for result in self.results]
         return {"device": self.device, "ok": self.ok, "counts": self.counts(), "results": results}
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         groups: dict[str, list[Result]] = {}
         for result in self.results:
             groups.setdefault(result.name, []).append(result)
@@ -128,7 +128,8 @@ def conformance(
         if isinstance(event, Result):
             report.results.append(event)
         elif event.death:
-            report.results.append(Result(names[index], "fail", None, f"the backend {event.death}"))
+            detail = f"the backend {event.death}{FORK_HINT * event.timed_out}"
+            report.results.append(Result(names[index], "fail", None, detail))
         note(len(report.results))
 
     promises = [name for name in names if name not in ops]

@@ -141,3 +141,13 @@ def test_a_pickle_of_version_1_opens():
         leaky([1])
     assert stored["c_kernel"](x, [np.ones(2), np.ones(2)]) is x
     assert values(x) == [0, 5]
+
+
+def test_a_pickle_holds_the_source_that_was_loaded_and_not_a_later_edit(tmp_path):
+    text = """#include <opsdk/kernel.h>
+        OPSDK_KERNEL(k) { *(char *)call->outputs[0].tensors->data = %d; return 0; }"""
+    (source := tmp_path / "k.c").write_text(text % 2)
+    op = make_op(opsdk.c_source(source, "k"))
+    assert op(np.int8(0)) == 2
+    source.write_text(text % 9)
+    assert (op(np.uint8(0)), pickle.loads(pickle.dumps(op))(np.int8(0))) == (2, 2)

@@ -75,6 +75,19 @@ def test_every_form_compiles():
 
 
 @pytest.mark.once
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_number_that_changes_is_not_compiled_for_each_value(backend):
+    def function(x, rate, count):
+        return zoo.multiply(x, rate), zoo.multiply(count, x), ops.less_than(x, count)
+
+    counter, x = CompileCounterWithBackend(backend), torch.arange(5.0)
+    fast = compiled(function, counter)
+    for step in range(2, 14):
+        close(fast(x, step / 7, step), (x * (step / 7), step * x, x < step))
+    assert counter.frame_count <= 2  # The first call takes them for constants.
+
+
+@pytest.mark.once
 def test_lists_and_arrays_become_constants_of_the_graph():
     pool = compiled(lambda x: zoo.sequence_pool(zoo.multiply(x, np.float32([2])), [0, 2, 3]))
     assert values(pool(torch.ones(3, 1))) == [[4], [2]]

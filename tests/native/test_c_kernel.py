@@ -222,3 +222,17 @@ def test_a_parallel_loop_uses_the_pool_even_in_a_forked_child():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run_python(code, OPSDK_NUM_THREADS=2).stdout.split() == ["2", "2"]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_an_absent_input_may_be_used_as_an_index_or_a_mask(dtype):
+    body = """
+        const data_t *added = bias;
+        for (int64_t i = 0; i < x_numel; ++i)
+            if (!mask || mask[i]) out[i] = added ? *added : x[at ? at[i] : i];
+    """
+    op = make_op(c_kernel(body), ["X", Optional("Bias"), Optional("At"), Optional("Mask")])
+    x = np.array([1, 2], dtype)
+    assert values([op(x), op(x, at=[1, 0]), op(x, mask=[True] * 2)]) == [[1, 2], [2, 1], [1, 2]]
+    bits = make_op(opsdk.elementwise("out = bits & 1 ? 0 : x;"), ["X", Optional("Bits")])
+    assert values([bits(x), bits(x, [2, 3])]) == [[1, 2], [1, 0]]

@@ -100,6 +100,50 @@ def test_indices_are_built_for_int32_too_where_the_kernel_allows(tmp_path):
     }
 
 
+TRAINING = """
+import numpy as np, opsdk
+from opsdk import Grad, Optional
+def op(name, inputs, output, body):
+    builder = opsdk.build_op(name).Inputs(inputs).Outputs([output])
+    return builder.SetKernelFn(opsdk.dispatch_types("float32")(opsdk.c_kernel(body)))
+grad = op("grad", [Grad("Out"), Optional("At")], Grad("X"), "*x_grad = out_grad[at ? *at : 0];")
+pick = op("pick", ["X", Optional("At")], "Out", "*out = x[at ? *at : 0];").SetGradOp(grad.Build())
+calls = lambda rng, dtype: [((np.ones(1, dtype), at), {}) for at in (np.uint8([0]), None)]
+pick = pick.SetExamplesFn(calls).Build()
+"""
+HOOK = """
+def opsdk_register(registry):
+    from pack.training import pick
+    registry.add_op(pick)
+"""
+
+
+def test_a_grad_op_is_built_for_the_calls_that_follow_from_what_the_hook_publishes(tmp_path):
+    (tmp_path / "pack").mkdir()
+    (tmp_path / "pack/__init__.py").write_text(HOOK)
+    (tmp_path / "pack/training.py").write_text(TRAINING)
+    assert json.loads(run_python("-m", "opsdk", "prebuild", "--json", tmp_path).stdout) == {
+        "pick": ["x: float32, at: uint8", "x: float32, at: None"],
+        "grad": ["out_grad: float32, at: uint8", "out_grad: float32, at: None"],
+    }
+    code = """
+        from pack.training import np, pick
+        x = np.float32([3, 4])
+        print(pick.grad_op(x, np.uint8([1]))[0], pick.grad_op(x)[0], flush=True)
+        pick(x, x)
+    """
+    done = run_python(code, check=False, cwd=tmp_path, CC="absent")
+    assert done.stdout == "4.0 3.0\n"
+    assert "not prebuilt for (x: float32, at: float32)" in done.stderr
+
+
+def test_a_failed_build_points_into_the_source_and_leaves_no_listing(pack):
+    (pack / "__init__.py").write_text(MODULE.replace("xs_size", "missing"))
+    done = run_python("-m", "opsdk", "prebuild", pack, check=False)
+    assert "__init__.py:7: error:" in done.stderr
+    assert not (pack / "_prebuilt/SOURCES").exists()
+
+
 def test_a_damaged_library_or_a_newer_format_is_named(pack):
     for library in pack.glob("_prebuilt/*.so"):
         library.write_bytes(library.read_bytes()[:5000])

@@ -1,7 +1,7 @@
 import pytest
 
 from installing import Environment, copy_checkout
-from support import ROOT, run, run_python
+from support import ROOT, run
 
 pytestmark = pytest.mark.once
 
@@ -26,9 +26,10 @@ def test_from_an_sdist_by_way_of_its_wheel(environment):
     check(environment)
 
 
-def test_a_clone_that_hides_the_installed_package_says_so(tmp_path):
-    done = run_python("import opsdk", check=False, cwd=copy_checkout(tmp_path))
-    assert f"source in {tmp_path / 'opsdk'}, where its C has not been built" in done.stderr
+def test_a_clone_that_hides_the_installed_package_says_so(environment, tmp_path):
+    with pytest.raises(AssertionError, match="where its C has not been built") as failure:
+        run(environment.bin / "python", "-c", "import opsdk", cwd=copy_checkout(tmp_path))
+    assert f"found opsdk's source in {tmp_path / 'opsdk'}," in str(failure.value)
 
 
 def test_from_a_git_url(tmp_path):

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import pytest
 
@@ -26,6 +27,26 @@ def test_a_new_op_installs_passes_its_tests_and_uninstalls(developer):
     assert "4 passed" in developer.run("pytest", "squash")
     developer.pip("uninstall", "-y", "squash")
     assert "squash" not in developer.run("opsdk", "ops")
+
+
+def test_a_pack_in_a_src_folder_ships_its_cpp_and_only_finished_builds(developer, tmp_path):
+    developer.run("opsdk", "new", "op", "moved")
+    project = developer.folder / "moved"
+    package = project / "src/opsdk_moved"
+    package.parent.mkdir()
+    (project / "opsdk_moved").rename(package)
+    settings = project / "pyproject.toml"
+    settings.write_text(settings.read_text().replace("include =", 'where = ["src"]\ninclude ='))
+    for name in "k.cpp", "k.hpp":
+        (package / name).touch()
+    (package / "_prebuilt").mkdir()
+    with pytest.raises(AssertionError, match="`opsdk prebuild` did not finish"):
+        run(sys.executable, "-m", "pip", "wheel", "-w", tmp_path, project)
+
+    developer.run("opsdk", "prebuild", project)
+    run(sys.executable, "-m", "build", "-o", tmp_path, project)  # By way of its sdist.
+    (built,) = tmp_path.glob("moved-*-py3-none-linux_*.whl")
+    assert {"opsdk_moved/k.cpp", "opsdk_moved/k.hpp"} < set(ZipFile(built).namelist())
 
 
 def test_a_new_backend_conforms_runs_c_ops_and_uninstalls(developer):

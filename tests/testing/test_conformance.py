@@ -1,4 +1,5 @@
 import os
+import time
 
 import numpy as np
 import pytest
@@ -90,6 +91,15 @@ def test_a_backend_that_crashes_fails_only_that_check():
     with pytest.raises(ConformanceError, match="by SIGABRT") as caught:
         conformance(opsdk.Device("mine", 0, Crashing(MEMORY)), "runtime")
     assert [result.name for result in caught.value.report.failures] == ["runtime.exhaustion"]
+
+
+def test_a_backend_that_hangs_in_a_child_is_told_of_fork():
+    class Threaded(SimulatedDevice):
+        def alloc(self, nbytes):
+            time.sleep(60)
+
+    with pytest.raises(ConformanceError, match=r"after 0\.2 s; .* set survives_fork = False"):
+        conformance(opsdk.Device("mine", 0, Threaded(MEMORY)), "runtime.round_trip", timeout=0.2)
 
 
 def test_an_unknown_check_is_refused():

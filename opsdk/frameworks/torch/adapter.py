@@ -19,8 +19,7 @@ from opsdk.frameworks.form import join
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.torch import autograd, tensors
 from opsdk.frameworks.torch.library import operator_for, output_form
-
-_SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
+from opsdk.frameworks.torch.symbols import SYMBOLS, as_tensors, specialised
 
 
 class TorchAdapter(MutableAdapter):
@@ -74,12 +73,12 @@ class TorchAdapter(MutableAdapter):
             return [self.coerce(Attr(attr.name, attr.scalar), each) for each in value]
         if isinstance(value, torch.SymInt) and attr.scalar is int and not attr.is_list:
             return value
-        return attr.coerce(_specialised(value))
+        return attr.coerce(specialised(value))
 
     def call(self, op: Op, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
         given = list(out_values([inputs, out]))
-        if any(type(each) in _SYMBOLS for each in given):
-            return op._apply(_specialised(inputs), attrs, _specialised(out))
+        if any(type(each) in SYMBOLS for each in given):
+            return op._apply(specialised(as_tensors(op, inputs)), attrs, specialised(out))
         with named_errors(op.name):
             for tensor in filter(self.accepts, given):
                 tensors.check_supported(tensor)
@@ -98,12 +97,6 @@ class TorchAdapter(MutableAdapter):
             task = _Task(call, backward_of(call.op, call.form, form))
             return join(form, OpsdkTransformed.apply(task, *given))
         return join(form, operator_for(call.op, self)(call, given))
-
-
-def _specialised(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(map(_specialised, value))
-    return _SYMBOLS[type(value)](value) if type(value) in _SYMBOLS else value
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Stream(opsdk.SynchronousStream):
 class Device(opsdk.BackendDevice):
     description = "a backend in the making"
     formats = ("c",)  # So it runs every op that has a C kernel.
-    survives_fork = True  # So the checker can isolate a crash. Few real drivers allow it.
+    survives_fork = True  # Make it False once you call a driver or start a thread.
     memory: int = 1 << 30
     used = 0
 
