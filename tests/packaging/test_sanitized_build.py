@@ -33,7 +33,7 @@ def test_calls_and_generated_kernels_are_clean(tmp_path):
     )
     assert b"__asan_init" in next(source.glob("opsdk/_replay*.so")).read_bytes()
     settings = {
-        "CC": f"gcc {FLAGS}",
+        "CC": f"env -u LD_PRELOAD gcc {FLAGS}",  # gcc itself is slow under the sanitizer.
         "LD_PRELOAD": run("gcc", "-print-file-name=libasan.so").strip(),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # CPython itself leaks.
         "PYTHONMALLOC": "malloc",

@@ -58,7 +58,7 @@ def test_the_header_is_clean_under_address_sanitizer(compiler, runtime, flags):
     done = run_python(
         *("-m", "pytest", "-q", "-s", "-m", "not once", "-k", "not pickled and not huge"),
         *(HERE / f"test_{name}.py" for name in ("tensor", "calls", "gradients", "maths")),
-        CXX=f"{compiler} -fsanitize=address {flags}",
+        CXX=f"env -u LD_PRELOAD {compiler} -fsanitize=address {flags}",  # Not the compiler itself.
         LD_PRELOAD=" ".join(libraries),
         ASAN_OPTIONS="detect_leaks=0",  # Python leaks by design. The test above looks for ours.
     )
