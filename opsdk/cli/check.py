@@ -44,7 +44,8 @@ def _modules(targets: Sequence[str]) -> Iterator[ModuleType]:
         yield opsdk.load("checked", sources)
     for target in targets:
         if target not in sources:
-            yield from map(import_target, list(map(str, packages_in(Path(target)))) or [target])
+            packages = [str(each) for each in packages_in(Path(target))]
+            yield from map(import_target, packages or [target])
 
 
 def _chosen_ops(targets: Sequence[str], names: Sequence[str] | None) -> list[Op]:

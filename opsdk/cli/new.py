@@ -29,11 +29,10 @@ def _is_valid(name: str) -> bool:
 def _check(kind: str, name: str) -> None:
     if not _is_valid(name):
         similar = "_".join(re.findall("[a-z0-9]+", snake_case(name)))
+        hint = f". {similar} would do" if _is_valid(similar) else ""
         raise InvalidArgumentError(
             f"{name!r} is not a valid name; use lower-case letters and digits with underscores "
-            "between them, start with a letter, and avoid Python's keywords"
-            + f". {similar} would do"
-            * _is_valid(similar)
+            f"between them, start with a letter, and avoid Python's keywords{hint}"
         )
     if len(name) > _MOST_LETTERS:
         raise InvalidArgumentError(f"a name may have {_MOST_LETTERS} characters, not {len(name)}")

@@ -18,15 +18,19 @@ from opsdk.runtime.lod import checked_lod
 from opsdk.runtime.shapes import MAX_RANK
 from opsdk.runtime.tensor import Tensor, upload
 
-NUMBER_TYPES = (bool, int, float, complex)
-
+_NUMBER_TYPES = (bool, int, float, complex)
 _KINDS = ("bool", "int", "float", "complex")
 _INT64 = np.dtype(np.int64)
 
 
 def is_number(value: object) -> bool:
     """Whether it is one of Python's own numbers, which have a kind but no dtype."""
-    return isinstance(value, NUMBER_TYPES) and not isinstance(value, np.generic)
+    return isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.generic)
+
+
+def number_type(number: Any) -> type:
+    """Which of Python's four it is, even for an instance of a subclass."""
+    return next(kind for kind in _NUMBER_TYPES if isinstance(number, kind))
 
 
 def is_placeless(value: object) -> bool:
@@ -45,7 +49,7 @@ def first_leaf(value: Any) -> Any:
 
 def promote(number: Any, against: DType | None) -> DType:
     """The dtype that NumPy 2 gives a Python number beside an array."""
-    own: DType = np.dtype(next(kind for kind in NUMBER_TYPES if isinstance(number, kind)))
+    own: DType = np.dtype(number_type(number))
     if against is None:
         return own
     if _KINDS.index(traits(own).kind) <= _KINDS.index(traits(against).kind):
@@ -153,9 +157,7 @@ def placed(array: Any, device: Device) -> Any:
 
 def _place_numbers(schema: Schema, inputs: list[Any], device: Device) -> int | None:
     """Make arrays of the numbers, and return the index of the dispatch input."""
-    order = [index for index, value in enumerate(inputs) if members(value)]
-    if schema.dispatch_input in order:
-        order.insert(0, schema.dispatch_input)
+    order = [index for index in schema.dispatch_order if members(inputs[index])]
     values = [(index, member) for index in order for member in members(inputs[index])]
     numbers = [value for _, value in values if is_number(value)]
     if not numbers:

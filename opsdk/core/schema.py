@@ -39,6 +39,11 @@ class Schema:
     def takes_out(self) -> bool:
         return "out" not in self.parameters and None in self.inplace
 
+    @cached_property
+    def dispatch_order(self) -> list[int]:
+        """The inputs' indices. A call dispatches on the first of them that has a tensor."""
+        return sorted(range(len(self.inputs)), key=lambda index: index != self.dispatch_input)
+
     def coerced(self, attrs: Sequence[Any]) -> list[Any]:
         """A call's attrs, each as exactly its declared type."""
         return [attr.coerce(value) for attr, value in zip(self.attrs, attrs, strict=True)]

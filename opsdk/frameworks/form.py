@@ -7,7 +7,7 @@ because as keys 1, 1.0 and True are equal, and so are 0.0 and -0.0.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from opsdk.core.arguments import NUMBER_TYPES, is_number
+from opsdk.core.arguments import is_number, number_type
 
 Form: TypeAlias = tuple[Any, ...]
 
@@ -34,7 +34,7 @@ def split(slots: Iterable[Any]) -> tuple[Form, list[Any]]:
         elif slot is None:
             form.append(None)
         elif is_number(slot):
-            kind = next(kind for kind in NUMBER_TYPES if isinstance(slot, kind))
+            kind = number_type(slot)
             form.append(f"{kind.__name__} {kind(slot)}")
         else:
             form.append(TENSOR)

@@ -147,9 +147,8 @@ def _slot_dtype(slot: Slot, dtypes: Sequence[DType], types: Types) -> DType:
 
 def has_size(attr: Attr, schema: Schema) -> bool:
     """Whether NAME_size comes with it. A name that the author has declared is not derived too."""
-    return (attr.is_list or attr.scalar is str) and f"{attr.name}_size" not in declared_names(
-        schema
-    )
+    is_sized = attr.is_list or attr.scalar is str
+    return is_sized and f"{attr.name}_size" not in declared_names(schema)
 
 
 def _attr(attr: Attr, index: int, real: str, schema: Schema) -> Iterator[str]:

@@ -27,8 +27,7 @@ class Foreseen(NamedTuple):
 
 
 def _inferred(op: Op, inputs: list[Any], attrs: list[Any], is_certain: bool) -> Foreseen:
-    order = op.schema.dispatch_input, *range(len(inputs))
-    lead = next((index for index in order if index is not None and members(inputs[index])), None)
+    lead = next((index for index in op.schema.dispatch_order if members(inputs[index])), None)
     try:
         outputs = op.declaration.inference(inputs, attrs, lead)
     except Exception as error:
@@ -95,6 +94,9 @@ def foresee(op: Op) -> Iterator[tuple[Op, list[Foreseen]]]:
         with named_errors(op.name):
             calls = list(_own_calls(op)) if op.declaration.examples else []
             for call in forward:
-                with suppress(*[NotFoundError] * bool(op.declaration.examples)):
+                try:
                     calls.append(_backward(gradient, call))
+                except NotFoundError:
+                    if not op.declaration.examples:  # With examples of its own, it can do without.
+                        raise
         yield op, calls

@@ -18,7 +18,7 @@ def specialised(value: Any) -> Any:
 
 def as_tensors(op: Op, inputs: list[Any]) -> list[Any]:
     """With a 0-d tensor for each symbol that takes the dispatch dtype whatever its value is."""
-    order = [op.schema.dispatch_input or 0, *range(len(inputs))]
+    order = op.schema.dispatch_order
     lead = next((n for n in order if isinstance(inputs[n], torch.Tensor | list | tuple)), None)
     if lead is None or not isinstance(inputs[lead], torch.Tensor):
         return inputs
