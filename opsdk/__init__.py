@@ -15,9 +15,14 @@ except ModuleNotFoundError as _error:
     ) from None
 
 from opsdk import dtypes, errors, ops
-from opsdk.core import links as _links
-from opsdk.core.builder import OpBuilder, build_op
-from opsdk.core.dispatch import (
+from opsdk import moved as _moved  # noqa: F401
+from opsdk.builder import OpBuilder, build_op
+from opsdk.call import links as _links
+from opsdk.call.execution import Context
+from opsdk.call.fallback import fallback
+from opsdk.call.links import Adapter
+from opsdk.call.op import Op
+from opsdk.declare.dispatch import (
     dispatch_complex_types,
     dispatch_floating_and_complex_types,
     dispatch_floating_and_half_types,
@@ -27,11 +32,7 @@ from opsdk.core.dispatch import (
     dispatch_integral_types,
     dispatch_types,
 )
-from opsdk.core.execution import Context
-from opsdk.core.fallback import fallback
-from opsdk.core.links import Adapter
-from opsdk.core.op import Op
-from opsdk.core.slots import Grad, LoD, Optional, Vec
+from opsdk.declare.slots import Grad, LoD, Optional, Vec
 from opsdk.native import c_kernel, c_source, elementwise
 from opsdk.native.element import Element
 from opsdk.plugin.discovery import catalog as _catalog
@@ -115,8 +116,8 @@ _lookup.discover = _links.discover = _catalog
 # Names that most programs never use, and so should not pay for at import.
 _LAZY = {
     "load": "opsdk.native.paddle",
-    "profile": "opsdk.core.profiler",
-    "sanitize": "opsdk.core.sanitizer",
+    "profile": "opsdk.debug.profiler",
+    "sanitize": "opsdk.debug.sanitizer",
     "shadow": "opsdk.testing.shadow",
     "simulator": "opsdk.simulator",
     "testing": "opsdk.testing",
@@ -124,8 +125,8 @@ _LAZY = {
 
 if _TYPE_CHECKING:
     from opsdk import simulator, testing
-    from opsdk.core.profiler import profile
-    from opsdk.core.sanitizer import sanitize
+    from opsdk.debug.profiler import profile
+    from opsdk.debug.sanitizer import sanitize
     from opsdk.native.paddle import load
     from opsdk.testing.shadow import shadow
 else:

@@ -1,6 +1,6 @@
 """The standard ops, and every op that a plugin publishes: `opsdk.ops.tile(x, [2, 1])`."""
 
-from opsdk.core.op import Op as _Op
+from opsdk.call.op import Op as _Op
 from opsdk.plugin.discovery import catalog as _catalog
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import opsdk
-from opsdk.core.views import as_outputs
+from opsdk.call.views import as_outputs
 
 ROOT = Path(__file__).parents[1]
 

@@ -2,7 +2,7 @@
  *
  * It has no rules of its own. It describes a call's arguments as a key, asks Python once for a
  * script for that key, and from then on runs the script. Whatever it cannot describe, or Python
- * gives no script for, goes to Op.__call__ untouched. opsdk/core/replay.py is the other half. */
+ * gives no script for, goes to Op.__call__ untouched. opsdk/call/replay.py is the other half. */
 #ifndef OPSDK_REPLAY_H
 #define OPSDK_REPLAY_H
 
@@ -65,7 +65,7 @@ typedef struct {
   bool tracked;   /* whether that framework's autograd must record the call */
 } Arguments;
 
-/* What opsdk/core/replay.py hands over at import. */
+/* What opsdk/call/replay.py hands over at import. */
 extern PyTypeObject *tensor_type;
 extern __typeof__(opsdk_invoke) *invoke;
 extern PyObject *tensor_fields; /* tuple: the names of _lod, _device, _dtype and _shape */

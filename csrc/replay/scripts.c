@@ -1,4 +1,4 @@
-/* Running a script. Each is a tuple that opsdk/core/replay.py defines, and starts with its tag. */
+/* Running a script. Each is a tuple that opsdk/call/replay.py defines, and starts with its tag. */
 #include "replay.h"
 
 enum { NATIVE, FUNCTION, DELEGATE, ADOPTING };

@@ -6,9 +6,9 @@ from pathlib import Path
 from types import ModuleType
 
 import opsdk
+from opsdk.call.op import Op
 from opsdk.cli.importing import import_target, ops_in, packages_in
 from opsdk.cli.output import add_json_option, print_json, progress_bar, stdout_reserved
-from opsdk.core.op import Op
 from opsdk.errors import NotFoundError
 from opsdk.testing import CheckError, Report, check_op
 from opsdk.testing.check import SKIPPABLE

@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from opsdk.core.op import Op
+from opsdk.call.op import Op
 from opsdk.errors import InvalidArgumentError, NotFoundError, OpError
 from opsdk.plugin.registry import Registry
 

@@ -6,8 +6,8 @@ import importlib.util
 import re
 from pathlib import Path
 
-from opsdk.core.schema import is_identifier
-from opsdk.core.slots import snake_case
+from opsdk.declare.schema import is_identifier
+from opsdk.declare.slots import snake_case
 from opsdk.errors import AlreadyExistsError, ExternalError, InvalidArgumentError
 from opsdk.plugin.discovery import catalog
 

@@ -4,7 +4,7 @@ import argparse
 
 import opsdk
 from opsdk.cli.output import add_json_option, print_json, print_table
-from opsdk.core.kernel import supported_dtypes
+from opsdk.declare.kernel import supported_dtypes
 from opsdk.dtypes import ALL, DTypeSet
 from opsdk.errors import NotFoundError
 from opsdk.plugin.discovery import catalog

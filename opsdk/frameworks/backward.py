@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from opsdk.core.op import Op
-from opsdk.core.views import as_outputs
+from opsdk.call.op import Op
+from opsdk.call.views import as_outputs
 from opsdk.errors import InferenceError, UnimplementedError
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import TENSOR, Form, join, owners, split

@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from opsdk.core.links import Adapter
-from opsdk.core.op import Op
+from opsdk.call.links import Adapter
+from opsdk.call.op import Op
 from opsdk.dtypes import DType
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.arguments import Arguments, adapt, is_number
-from opsdk.core.inference import Inference
-from opsdk.core.op import Op
-from opsdk.core.plan import Plan, spec_of
-from opsdk.core.slots import Slot
-from opsdk.core.targets import matches
-from opsdk.core.views import as_outputs
+from opsdk.call.arguments import Arguments, adapt, is_number
+from opsdk.call.op import Op
+from opsdk.call.plan import Plan, spec_of
+from opsdk.call.targets import matches
+from opsdk.call.views import as_outputs
+from opsdk.declare.inference import Inference
+from opsdk.declare.slots import Slot
 from opsdk.dtypes import traits
 from opsdk.errors import InferenceError, InvalidArgumentError, named_errors
 from opsdk.frameworks.form import TENSOR, Form, join, owners, split

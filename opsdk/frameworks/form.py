@@ -7,7 +7,7 @@ because as keys 1, 1.0 and True are equal, and so are 0.0 and -0.0.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from opsdk.core.arguments import is_number, number_type
+from opsdk.call.arguments import is_number, number_type
 
 Form: TypeAlias = tuple[Any, ...]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from opsdk.core.arguments import is_number
-from opsdk.core.attrs import Attr
-from opsdk.core.links import Adapter
-from opsdk.core.op import Op
-from opsdk.core.slots import Slot
+from opsdk.call.arguments import is_number
+from opsdk.call.links import Adapter
+from opsdk.call.op import Op
+from opsdk.declare.attrs import Attr
+from opsdk.declare.slots import Slot
 from opsdk.errors import InvalidTypeError, named_errors
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import split

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsdk import _replay
-from opsdk.core.arguments import out_values
-from opsdk.core.op import Op
-from opsdk.core.targets import check_fit, given_targets
-from opsdk.core.views import targets_among
-from opsdk.core.wrapping import as_result
+from opsdk.call.arguments import out_values
+from opsdk.call.op import Op
+from opsdk.call.targets import check_fit, given_targets
+from opsdk.call.views import targets_among
+from opsdk.call.wrapping import as_result
 from opsdk.dtypes import as_dtype
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.frameworks.flat import FlatCall

@@ -12,12 +12,12 @@ from typing import Any
 
 import cloudpickle
 
-from opsdk.core import links
-from opsdk.core.attrs import Attr
-from opsdk.core.builder import build_op
-from opsdk.core.op import Op
-from opsdk.core.schema import Schema
-from opsdk.core.slots import Slot
+from opsdk.builder import build_op
+from opsdk.call import links
+from opsdk.call.op import Op
+from opsdk.declare.attrs import Attr
+from opsdk.declare.schema import Schema
+from opsdk.declare.slots import Slot
 from opsdk.errors import NotFoundError, named_errors
 from opsdk.frameworks.stored_kernels import describe_kernel, restore_kernel
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from opsdk.core.kernel import Kernel
-from opsdk.core.python_kernel import PythonKernel
+from opsdk.declare.kernel import Kernel
+from opsdk.declare.python_kernel import PythonKernel
 from opsdk.dtypes import DTypeSet
 from opsdk.native.from_source import SourceKernel
 from opsdk.native.generated import BodyKernel, ElementwiseKernel

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from opsdk.core.op import Op
+from opsdk.call.op import Op
 from opsdk.dtypes import DTypeSet
 from opsdk.errors import CompileError, named_errors
 from opsdk.native import prebuilt

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from opsdk.core.attrs import Attr
-from opsdk.core.schema import Schema
-from opsdk.core.slots import Slot
+from opsdk.declare.attrs import Attr
+from opsdk.declare.schema import Schema
+from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from opsdk.core.kernel import ProgramKernel
-from opsdk.core.schema import Schema
+from opsdk.declare.kernel import ProgramKernel
+from opsdk.declare.schema import Schema
 from opsdk.errors import CompileError, UnavailableError
 from opsdk.native import loader, prebuilt
 from opsdk.native.codegen import Types

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from opsdk.core.schema import Schema
+from opsdk.declare.schema import Schema
 from opsdk.dtypes import DType
 from opsdk.native import codegen
 from opsdk.native.codegen import Types

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsdk.core.arguments import adapt
-from opsdk.core.gradient import Gradient
-from opsdk.core.op import Op
-from opsdk.core.plan import specs_of
+from opsdk.call.arguments import adapt
+from opsdk.call.op import Op
+from opsdk.call.plan import specs_of
+from opsdk.declare.gradient import Gradient
 from opsdk.dtypes import ALL, DType, DTypeSet
 from opsdk.errors import NotFoundError, named_errors
 from opsdk.native.codegen import Types

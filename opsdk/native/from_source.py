@@ -8,8 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from opsdk.core.kernel import Kernel, Request
-from opsdk.core.schema import Schema, is_identifier
+from opsdk.declare.kernel import Kernel, Request
+from opsdk.declare.schema import Schema, is_identifier
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native import cache, loader
 from opsdk.native.codegen import Types

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from opsdk.core.kernel import Kernel, Request
-from opsdk.core.schema import Schema
-from opsdk.core.slots import Slot
+from opsdk.declare.kernel import Kernel, Request
+from opsdk.declare.schema import Schema
+from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType
 from opsdk.errors import InvalidArgumentError
 from opsdk.native import codegen, loader

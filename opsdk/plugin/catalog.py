@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from opsdk.core.kernel import Registration
-from opsdk.core.links import Adapter
-from opsdk.core.op import Op
+from opsdk.call.links import Adapter
+from opsdk.call.op import Op
+from opsdk.declare.kernel import Registration
 from opsdk.errors import AlreadyExistsError, OpError
 from opsdk.plugin.registry import Registry
 from opsdk.runtime.lookup import Driver

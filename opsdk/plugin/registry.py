@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from opsdk.core.kernel import Kernel, Layout, Registration
-from opsdk.core.links import Adapter
-from opsdk.core.op import Op
-from opsdk.core.python_kernel import register
-from opsdk.core.schema import is_identifier
+from opsdk.call.links import Adapter
+from opsdk.call.op import Op
+from opsdk.declare.kernel import Kernel, Layout, Registration
+from opsdk.declare.python_kernel import register
+from opsdk.declare.schema import is_identifier
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.backend import Backend
 

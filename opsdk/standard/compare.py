@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core import links
-from opsdk.core.arguments import is_number, is_placeless, number_as_array, promote
-from opsdk.core.builder import build_op
-from opsdk.core.op import Op
+from opsdk.builder import build_op
+from opsdk.call import links
+from opsdk.call.arguments import is_number, is_placeless, number_as_array, promote
+from opsdk.call.op import Op
 from opsdk.dtypes import ALL, DType, as_dtype, traits
 from opsdk.errors import InvalidTypeError, UnimplementedError, named_errors
 from opsdk.runtime.conversion import as_array

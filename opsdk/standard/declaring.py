@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from opsdk.core.builder import OpBuilder
-from opsdk.core.op import Op
+from opsdk.builder import OpBuilder
+from opsdk.call.op import Op
 from opsdk.dtypes import ALL, COMPLEX, DTypeSet
 
 NUMBERS = ALL - ["bool"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from opsdk.core.builder import build_op
-from opsdk.core.op import Op
+from opsdk.builder import build_op
+from opsdk.call.op import Op
 from opsdk.dtypes import ALL
 from opsdk.standard.declaring import standard_op
 

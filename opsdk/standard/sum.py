@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.builder import OpBuilder, build_op
-from opsdk.core.op import Op
-from opsdk.core.slots import Grad, Slot, Vec
+from opsdk.builder import OpBuilder, build_op
+from opsdk.call.op import Op
+from opsdk.declare.slots import Grad, Slot, Vec
 from opsdk.dtypes import HALF, DType
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core.arguments import one_device
-from opsdk.core.op import Op
+from opsdk.call.arguments import one_device
+from opsdk.call.op import Op
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.runtime import arrays
 from opsdk.runtime.tensor import Tensor

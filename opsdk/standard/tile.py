@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.builder import OpBuilder, build_op
-from opsdk.core.op import Op
-from opsdk.core.results import sum_to_shape
-from opsdk.core.slots import Grad, Slot
+from opsdk.builder import OpBuilder, build_op
+from opsdk.call.op import Op
+from opsdk.call.results import sum_to_shape
+from opsdk.declare.slots import Grad, Slot
 from opsdk.dtypes import ALL, DType
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape, pad_left

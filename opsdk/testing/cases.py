@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.arguments import adapt
-from opsdk.core.attrs import Attr
-from opsdk.core.op import Op
-from opsdk.core.snapshot import host_copies
+from opsdk.call.arguments import adapt
+from opsdk.call.op import Op
+from opsdk.debug.snapshot import host_copies
+from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, traits
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.runtime import lookup

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from opsdk.core.kernel import supported_dtypes
-from opsdk.core.op import Op
+from opsdk.call.op import Op
+from opsdk.declare.kernel import supported_dtypes
 from opsdk.dtypes import ALL, DType, DTypeSet
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.paddle import strict

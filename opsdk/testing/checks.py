@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core.arguments import adapt
-from opsdk.core.plan import specs_of
-from opsdk.core.results import sum_to_shape
-from opsdk.core.snapshot import changed, host_copies, named
-from opsdk.core.targets import matches
+from opsdk.call.arguments import adapt
+from opsdk.call.plan import specs_of
+from opsdk.call.results import sum_to_shape
+from opsdk.call.targets import matches
+from opsdk.debug.snapshot import changed, host_copies, named
 from opsdk.dtypes import traits
 from opsdk.runtime import arrays
 from opsdk.runtime.call import flatten, map_slot

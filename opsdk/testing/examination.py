@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsdk.core.op import Op
-from opsdk.core.slots import Grad
+from opsdk.call.op import Op
+from opsdk.declare.slots import Grad
 from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError
 from opsdk.runtime.call import flatten

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.gradient import Gradient
-from opsdk.core.results import sum_to_shape
-from opsdk.core.slots import Slot
-from opsdk.core.snapshot import element_name
+from opsdk.call.results import sum_to_shape
+from opsdk.debug.snapshot import element_name
+from opsdk.declare.gradient import Gradient
+from opsdk.declare.slots import Slot
 from opsdk.dtypes import FLOATING, DType, as_dtype, traits
 from opsdk.runtime.call import flatten, map_slot, members
 from opsdk.runtime.shapes import broadcast_axes

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core.python_kernel import signature_of
-from opsdk.core.schema import Schema
+from opsdk.declare.python_kernel import signature_of
+from opsdk.declare.schema import Schema
 from opsdk.errors import InvalidArgumentError
 from opsdk.runtime.call import map_slot
 from opsdk.runtime.conversion import as_array

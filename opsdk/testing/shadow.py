@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core.interception import Invocation, Proceed, intercept
-from opsdk.core.kernel import select
-from opsdk.core.snapshot import host_copies
+from opsdk.call.interception import Invocation, Proceed, intercept
+from opsdk.debug.snapshot import host_copies
+from opsdk.declare.kernel import select
 from opsdk.errors import OpError, ShadowError
 from opsdk.runtime import lookup
 from opsdk.runtime.call_site import call_site

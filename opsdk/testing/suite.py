@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from opsdk import tables
-from opsdk.core.kernel import supported_dtypes
-from opsdk.core.op import Op
+from opsdk.call.op import Op
+from opsdk.declare.kernel import supported_dtypes
 from opsdk.dtypes import DTypeSet
 from opsdk.errors import NotFoundError
 from opsdk.plugin.discovery import catalog

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.snapshot import changed, element_name
+from opsdk.debug.snapshot import changed, element_name
 from opsdk.dtypes import DType, traits
 from opsdk.runtime.call import flatten, map_slot
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from opsdk.core.kernel import Registration, select
-from opsdk.core.op import Op
-from opsdk.core.plan import MissingKernelError
-from opsdk.core.sanitizer import sanitize
-from opsdk.core.snapshot import host_copies, named
-from opsdk.core.views import as_outputs
+from opsdk.call.op import Op
+from opsdk.call.plan import MissingKernelError
+from opsdk.call.views import as_outputs
+from opsdk.debug.sanitizer import sanitize
+from opsdk.debug.snapshot import host_copies, named
+from opsdk.declare.kernel import Registration, select
 from opsdk.dtypes import FLOATING, DType
 from opsdk.errors import CompileError, InferenceError, OpError, SanitizerError
 from opsdk.runtime.call import map_slot

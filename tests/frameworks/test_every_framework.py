@@ -14,7 +14,7 @@ import torch
 import opsdk
 from frameworks import zoo
 from opsdk import Grad, ops
-from opsdk.core.interception import intercept
+from opsdk.call.interception import intercept
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
 

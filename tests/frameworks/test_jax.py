@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import opsdk
 from frameworks import zoo
 from opsdk import Optional, ops
-from opsdk.core.interception import intercept
+from opsdk.call.interception import intercept
 from opsdk.native.compiler import find_compiler
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 

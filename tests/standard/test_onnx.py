@@ -8,7 +8,7 @@ from onnx.backend.test.case import node
 
 import opsdk
 from opsdk import ops, to_tensor
-from opsdk.core.slots import snake_case
+from opsdk.declare.slots import snake_case
 from support import assert_same_bits
 
 OPS = {

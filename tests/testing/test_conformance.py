@@ -6,7 +6,7 @@ import pytest
 
 import opsdk
 from gallery.backends import BACKENDS, MEMORY
-from opsdk.core.kernel import ProgramKernel
+from opsdk.declare.kernel import ProgramKernel
 from opsdk.simulator import SimulatedDevice
 from opsdk.testing import CheckError, ConformanceError, check_op, conformance
 from support import declare, run_python

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.core.op import Op
-from opsdk.core.wrapping import as_result
+from opsdk.call.op import Op
+from opsdk.call.wrapping import as_result
 from opsdk.dtypes import DType, as_dtype
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.backward import Backward, backward_of, summed_axes

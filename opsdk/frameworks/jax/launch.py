@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from opsdk import _replay, _xla
 from opsdk._native import ffi, lib
-from opsdk.core.plan import Plan
-from opsdk.core.replay import MOST_TENSORS
-from opsdk.core.schema import find_slot
+from opsdk.call.plan import Plan
+from opsdk.call.replay import MOST_TENSORS
+from opsdk.declare.schema import find_slot
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import join, owners, split
 from opsdk.runtime.c_function import CFunction

@@ -8,8 +8,8 @@ import numpy as np
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from opsdk.core.arguments import is_number, number_as_array
-from opsdk.core.plan import Plan
+from opsdk.call.arguments import is_number, number_as_array
+from opsdk.call.plan import Plan
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import join, split

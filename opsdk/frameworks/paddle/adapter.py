@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from paddle.base.framework import EagerParamBase
 
 from opsdk import _replay
-from opsdk.core.op import Op
-from opsdk.core.views import as_outputs
-from opsdk.core.wrapping import as_result
+from opsdk.call.op import Op
+from opsdk.call.views import as_outputs
+from opsdk.call.wrapping import as_result
 from opsdk.dtypes import from_dlpack_type
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.flat import FlatCall

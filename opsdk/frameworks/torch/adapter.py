@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch.autograd.graph import increment_version
 
 from opsdk import _replay
-from opsdk.core.arguments import out_values
-from opsdk.core.attrs import Attr
-from opsdk.core.op import Op
+from opsdk.call.arguments import out_values
+from opsdk.call.op import Op
+from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, from_dlpack_type
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.frameworks.backward import Backward, backward_of

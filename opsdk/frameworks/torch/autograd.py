@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from opsdk.core.op import Op
+from opsdk.call.op import Op
 from opsdk.errors import UnimplementedError
 from opsdk.frameworks.backward import Backward, backward_of, no_grad_op
 from opsdk.frameworks.form import Form, join, split

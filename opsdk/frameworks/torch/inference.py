@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from opsdk.core.symbolic import SymbolicInference
+from opsdk.declare.symbolic import SymbolicInference
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.torch.tensors import dtype_of

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from opsdk.core.op import Op
-from opsdk.core.plan import specs_of
+from opsdk.call.op import Op
+from opsdk.call.plan import specs_of
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.frameworks.flat import FlatCall
 from opsdk.frameworks.form import TENSOR, Form, join

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from opsdk.core.op import Op
+from opsdk.call.op import Op
 
 SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 

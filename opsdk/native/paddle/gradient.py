@@ -1,7 +1,7 @@
 """Wiring a grad op to the op that it differentiates, by the names in the source."""
 
-from opsdk.core.gradient import Gradient, Source
-from opsdk.core.op import Op
+from opsdk.call.op import Op
+from opsdk.declare.gradient import Gradient, Source
 from opsdk.errors import InvalidArgumentError
 from opsdk.native.paddle.registry import Definition
 from opsdk.native.paddle.schema import attr_name, identity, position_of

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from opsdk.core.inference import Inference, InferFn
-from opsdk.core.schema import Schema
+from opsdk.declare.inference import Inference, InferFn
+from opsdk.declare.schema import Schema
 from opsdk.dtypes import DType, as_dtype, from_dlpack_type
 from opsdk.errors import InferenceError, OpError
 from opsdk.native.paddle.registry import Definition

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from opsdk.core.kernel import ProgramKernel, Request
-from opsdk.core.schema import Schema
+from opsdk.declare.kernel import ProgramKernel, Request
+from opsdk.declare.schema import Schema
 from opsdk.runtime.backend import Program
 
 

@@ -4,10 +4,10 @@ import ctypes
 import warnings
 from collections.abc import Callable
 
-from opsdk.core.declaration import Declaration
-from opsdk.core.gradient import Gradient
-from opsdk.core.kernel import Registration
-from opsdk.core.op import Op
+from opsdk.call.op import Op
+from opsdk.declare.declaration import Declaration
+from opsdk.declare.gradient import Gradient
+from opsdk.declare.kernel import Registration
 from opsdk.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, named_errors
 from opsdk.native.paddle.gradient import gradient_of
 from opsdk.native.paddle.inference import inference_of

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from opsdk.core.op import Op
+from opsdk.call.op import Op
 from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
 from opsdk.native import loader
 from opsdk.native.from_source import StrPath, absolute_paths

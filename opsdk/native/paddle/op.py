@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from opsdk.core.arguments import adapt
-from opsdk.core.declaration import Declaration
-from opsdk.core.execution import deliver
-from opsdk.core.op import Op
-from opsdk.core.plan import specs_of
-from opsdk.core.targets import check_targets, given_targets, target_arrays
-from opsdk.core.views import as_outputs
-from opsdk.core.wrapping import wrap_outputs
+from opsdk.call.arguments import adapt
+from opsdk.call.execution import deliver
+from opsdk.call.op import Op
+from opsdk.call.plan import specs_of
+from opsdk.call.targets import check_targets, given_targets, target_arrays
+from opsdk.call.views import as_outputs
+from opsdk.call.wrapping import wrap_outputs
+from opsdk.declare.declaration import Declaration
 from opsdk.errors import InvalidArgumentError, OpError, named_errors
 from opsdk.native.paddle.kernel import LooseKernel, StrictKernel
 from opsdk.native.paddle.script import adopting

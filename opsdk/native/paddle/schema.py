@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opsdk.core.attrs import Attr, parse_attr
-from opsdk.core.schema import RESERVED, Schema, is_identifier
-from opsdk.core.slots import Slot
+from opsdk.declare.attrs import Attr, parse_attr
+from opsdk.declare.schema import RESERVED, Schema, is_identifier
+from opsdk.declare.slots import Slot
 from opsdk.errors import InvalidArgumentError
 from opsdk.native.paddle.registry import Definition
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from opsdk.core.plan import Plan, specs_of
-from opsdk.core.replay import ADOPTING, Native, native_script
-from opsdk.core.targets import check_targets, given_targets
+from opsdk.call.plan import Plan, specs_of
+from opsdk.call.replay import ADOPTING, Native, native_script
+from opsdk.call.targets import check_targets, given_targets
 from opsdk.runtime import arrays
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.call import flatten

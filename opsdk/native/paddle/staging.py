@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from opsdk.core.schema import Schema
+from opsdk.declare.schema import Schema
 from opsdk.errors import OpError
 from opsdk.runtime import arrays
 from opsdk.runtime.conversion import as_array

@@ -1,7 +1,7 @@
 import numpy as np
 
 import opsdk
-from opsdk.core.views import as_outputs
+from opsdk.call.views import as_outputs
 from support import gradients, values
 
 

@@ -1,1 +1,0 @@
-"""Declaring an op, and the one way through a call."""

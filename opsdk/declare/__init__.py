@@ -1,0 +1,1 @@
+"""What an author says of an op: its slots, attrs, inference, kernels and gradient."""

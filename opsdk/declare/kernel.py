@@ -1,0 +1,119 @@
+"""What a kernel is, and which of an op's kernels serves a call."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, get_args
+
+from opsdk import dtypes as dtype_sets
+from opsdk.declare.schema import Schema, is_identifier
+from opsdk.dtypes import DType, DTypeSet
+from opsdk.errors import AlreadyExistsError, InvalidArgumentError
+from opsdk.runtime.backend import Program
+from opsdk.runtime.device import Device
+
+Layout: TypeAlias = Literal["contiguous", "strided", "elementwise"]
+"""What a kernel can take. "elementwise" is "strided" for a kernel that reads each position before
+it writes it: its output may be strided too, and may be the very memory of an input."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kernel(ABC):
+    dtypes: DTypeSet | None = None
+    """The dispatch dtypes that it takes, or None for any."""
+
+    formats: ClassVar[tuple[str, ...]] = ()
+    """The formats of program that it can become. A Python kernel has none."""
+    is_elementwise: ClassVar[bool] = False
+    """Whether it broadcasts its inputs, and has the layout "elementwise"."""
+    allocates_outputs: ClassVar[bool] = False
+    """Whether it allocates every output that is not in place, whatever was inferred."""
+    overrules_inference: ClassVar[bool] = False
+    """Whether the outputs that it allocates stand, so that a call need not infer them."""
+
+    @abstractmethod
+    def check(self, schema: Schema) -> None:
+        """Refuse an op that this kernel cannot serve."""
+
+
+class Request(NamedTuple):
+    """What a program is wanted for. Each slot holds a `Spec`, a list of them, or None."""
+
+    format: str
+    schema: Schema
+    dtype: DType
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProgramKernel(Kernel):
+    """A kernel that runs on the device, as a program."""
+
+    @abstractmethod
+    def program(self, request: Request) -> Program:
+        """Each new shape asks for it, so keep this cheap."""
+
+
+@dataclass(frozen=True)
+class Registration:
+    """A kernel as it was attached to an op."""
+
+    kernel: Kernel
+    device: str | None
+    layout: Layout
+    origin: str
+
+    def __post_init__(self) -> None:
+        if self.device is not None and not is_identifier(self.device):
+            raise InvalidArgumentError(
+                f"a kernel's device is a backend's name, such as \"npu\"; received {self.device!r}"
+            )
+        if self.layout not in get_args(Layout):
+            raise InvalidArgumentError(
+                f"layout must be one of {get_args(Layout)}, received {self.layout!r}"
+            )
+
+    def __str__(self) -> str:
+        return f"{self.kernel} from {self.origin}"
+
+    @property
+    def dtypes(self) -> DTypeSet:
+        return dtype_sets.ALL if self.kernel.dtypes is None else self.kernel.dtypes
+
+    @property
+    def precedence(self) -> tuple[bool, bool]:
+        """A named device beats a default, and then a program beats Python."""
+        return self.device is not None, bool(self.kernel.formats)
+
+    def format_for(self, device: Device) -> str | None:
+        return next((each for each in self.kernel.formats if each in device.formats), None)
+
+    def serves(self, device: Device) -> bool:
+        if self.device not in (None, device.kind):
+            return False
+        if self.kernel.formats:
+            return self.format_for(device) is not None
+        return self.device is not None or device.is_host
+
+
+def tie(first: Registration, second: Registration, where: str) -> str:
+    return (
+        f"two kernels tie for {where}: {first}, and {second}; "
+        "give one of them another device or other dtypes"
+    )
+
+
+def select(
+    registrations: Sequence[Registration], device: Device, dtype: DType
+) -> Registration | None:
+    able = [each for each in registrations if each.serves(device) and dtype in each.dtypes]
+    able.sort(key=lambda each: each.precedence, reverse=True)
+    if len(able) > 1 and able[0].precedence == able[1].precedence:
+        raise AlreadyExistsError(tie(able[0], able[1], f"{dtype} on {device}"))
+    return able[0] if able and dtype in device.dtypes else None
+
+
+def supported_dtypes(registrations: Sequence[Registration], device: Device) -> DTypeSet:
+    names = (name for each in registrations if each.serves(device) for name in each.dtypes.names)
+    return device.dtypes & names
