@@ -22,6 +22,7 @@ MOVED = {
     "opsdk.core.python_kernel": "opsdk.declare.python_kernel",
     "opsdk.core.sanitizer": "opsdk.debug.sanitizer",
     "opsdk.core.slots": "opsdk.declare.slots",
+    "opsdk.native.recipe": "opsdk.native.build.recipe",
 }
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from opsdk.cli.output import add_json_option, print_json
-from opsdk.native import cache
+from opsdk.native.build import cache
 from opsdk.tables import readable_size
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import opsdk
 from opsdk.cli.output import add_json_option, print_json, print_table
 from opsdk.errors import OpError
-from opsdk.native import cache
-from opsdk.native.compiler import find_compiler
+from opsdk.native.build import cache
+from opsdk.native.build.compiler import find_compiler
 from opsdk.plugin.discovery import catalog
 from opsdk.runtime.c_function import thread_count
 from opsdk.simulator.library import instruction_set

@@ -6,7 +6,7 @@ from pathlib import Path
 from opsdk.cli.importing import import_target, ops_in, packages_in
 from opsdk.cli.output import add_json_option, print_json, print_table, stdout_reserved
 from opsdk.errors import NotFoundError
-from opsdk.native.ahead_of_time import prebuild
+from opsdk.prebuild import prebuild
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

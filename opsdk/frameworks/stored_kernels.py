@@ -7,10 +7,10 @@ from typing import Any
 from opsdk.declare.kernel import Kernel
 from opsdk.declare.python_kernel import PythonKernel
 from opsdk.dtypes import DTypeSet
+from opsdk.native.build.stored_recipe import restore_recipe
 from opsdk.native.from_source import SourceKernel
 from opsdk.native.generated import BodyKernel, ElementwiseKernel
 from opsdk.native.snippet import Snippet
-from opsdk.native.stored_recipe import restore_recipe
 from opsdk.runtime.call_site import CallSite
 
 _GENERATED = {"c_kernel": BodyKernel, "elementwise": ElementwiseKernel}

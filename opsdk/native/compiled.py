@@ -11,9 +11,9 @@ from typing import ClassVar, TypeVar
 from opsdk.declare.kernel import ProgramKernel
 from opsdk.declare.schema import Schema
 from opsdk.errors import CompileError, UnavailableError
-from opsdk.native import loader, prebuilt
+from opsdk.native.build import loader, prebuilt
+from opsdk.native.build.recipe import Recipe
 from opsdk.native.codegen import Types
-from opsdk.native.recipe import Recipe
 from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
 

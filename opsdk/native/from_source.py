@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 from opsdk.declare.kernel import Kernel, Request
 from opsdk.declare.schema import Schema, is_identifier
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
-from opsdk.native import cache, loader
+from opsdk.native.build import cache, loader
+from opsdk.native.build.recipe import Recipe, Source
+from opsdk.native.build.stored_recipe import describe_recipe
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
-from opsdk.native.recipe import Recipe, Source
-from opsdk.native.stored_recipe import describe_recipe
 from opsdk.runtime.backend import Program
 
 StrPath: TypeAlias = str | os.PathLike[str]

@@ -10,11 +10,12 @@ from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType
 from opsdk.errors import InvalidArgumentError
-from opsdk.native import codegen, loader
+from opsdk.native import codegen
+from opsdk.native.build import loader
+from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
 from opsdk.native.element import element_of
-from opsdk.native.recipe import Recipe, Source
 from opsdk.native.snippet import Snippet, relocate
 from opsdk.runtime.backend import Program
 from opsdk.runtime.call import flatten

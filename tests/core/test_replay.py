@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import opsdk
 import strategies
 from opsdk import Optional, Vec, c_kernel, elementwise, to_tensor
-from opsdk.native import compiler
+from opsdk.native.build import compiler
 from opsdk.runtime.settings import FAST_PATH
 from support import declare, make_op
 

@@ -11,7 +11,7 @@ import opsdk
 from frameworks import zoo
 from opsdk import Optional, ops
 from opsdk.call.interception import intercept
-from opsdk.native.compiler import find_compiler
+from opsdk.native.build.compiler import find_compiler
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
 cubes = pytest.mark.parametrize("cube", zoo.CUBES, ids=["c", "python"])

@@ -12,7 +12,7 @@ import pytest
 
 from opsdk import c_kernel, c_source
 from opsdk.errors import PreconditionNotMetError
-from opsdk.native import compiler
+from opsdk.native.build import compiler
 from support import make_op, run_python
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("cache_dir")]

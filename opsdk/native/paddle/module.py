@@ -7,14 +7,14 @@ from typing import Any
 
 from opsdk.call.op import Op
 from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
-from opsdk.native import loader
+from opsdk.native.build import loader
+from opsdk.native.build.recipe import Recipe, Source
+from opsdk.native.build.stored_recipe import describe_recipe, restore_recipe
 from opsdk.native.from_source import StrPath, absolute_paths
 from opsdk.native.paddle.diagnostics import explained
 from opsdk.native.paddle.library import ops_in
 from opsdk.native.paddle.op import Reduction
 from opsdk.native.paddle.options import Flags, Paths, recipe_for, source_files, usable_flags
-from opsdk.native.recipe import Recipe, Source
-from opsdk.native.stored_recipe import describe_recipe, restore_recipe
 
 _ops_by_library: dict[str, Mapping[str, Op]] = {}
 

@@ -8,8 +8,8 @@ import pytest
 
 import opsdk
 from opsdk import errors
+from opsdk.native.build.recipe import INCLUDE_DIR
 from opsdk.native.paddle.diagnostics import explained
-from opsdk.native.recipe import INCLUDE_DIR
 from support import ROOT, run_python, values
 
 pytestmark = pytest.mark.once

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opsdk.errors import NotFoundError
-from opsdk.native.recipe import Recipe, Source
+from opsdk.native.build.recipe import Recipe, Source
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory

@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opsdk.errors import CompileError
-from opsdk.native import cache, compiler
-from opsdk.native.recipe import Recipe
+from opsdk.native.build import cache, compiler
+from opsdk.native.build.recipe import Recipe
 
 FOLDER = "_prebuilt"
 _FORMAT = 1

@@ -10,8 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from opsdk.errors import CompileError, UnavailableError
-from opsdk.native import stubs
-from opsdk.native.recipe import INCLUDE_DIR, Recipe, Source, check_flags
+from opsdk.native.build import stubs
+from opsdk.native.build.recipe import INCLUDE_DIR, Recipe, Source, check_flags
 
 _MACHINE = os.uname().machine
 _COMPILE_FLAGS = (

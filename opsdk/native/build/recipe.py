@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opsdk.errors import InvalidArgumentError
 
-INCLUDE_DIR = Path(__file__).parents[1] / "include"
+INCLUDE_DIR = Path(__file__).parents[2] / "include"
 
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 # Linking with any of these adds start-up code that sets the mode for the whole process.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from opsdk._native import lib
 from opsdk.errors import CompileError, NotFoundError
-from opsdk.native import cache
-from opsdk.native.recipe import Recipe
+from opsdk.native.build import cache
+from opsdk.native.build.recipe import Recipe
 
 _FENV_BYTES = 256  # More than any platform's fenv_t.
 

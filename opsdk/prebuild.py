@@ -9,7 +9,7 @@ from pathlib import Path
 from opsdk.call.op import Op
 from opsdk.dtypes import DTypeSet
 from opsdk.errors import CompileError, named_errors
-from opsdk.native import prebuilt
+from opsdk.native.build import prebuilt
 from opsdk.native.compiled import CKernel
 from opsdk.native.foresight import Foreseen, foresee
 

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opsdk.errors import PreconditionNotMetError
-from opsdk.native import compiler
-from opsdk.native.recipe import Recipe
+from opsdk.native.build import compiler
+from opsdk.native.build.recipe import Recipe
 from opsdk.runtime import settings
 
 _FOLDER = "kernels-v1"
