@@ -118,7 +118,7 @@ _LAZY = {
     "load": "opsdk.native.paddle",
     "profile": "opsdk.debug.profiler",
     "sanitize": "opsdk.debug.sanitizer",
-    "shadow": "opsdk.testing.shadow",
+    "shadow": "opsdk.debug.shadow",
     "simulator": "opsdk.simulator",
     "testing": "opsdk.testing",
 }
@@ -127,8 +127,8 @@ if _TYPE_CHECKING:
     from opsdk import simulator, testing
     from opsdk.debug.profiler import profile
     from opsdk.debug.sanitizer import sanitize
+    from opsdk.debug.shadow import shadow
     from opsdk.native.paddle import load
-    from opsdk.testing.shadow import shadow
 else:
 
     def __getattr__(name: str) -> object:

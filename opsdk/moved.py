@@ -23,6 +23,10 @@ MOVED = {
     "opsdk.core.sanitizer": "opsdk.debug.sanitizer",
     "opsdk.core.slots": "opsdk.declare.slots",
     "opsdk.native.recipe": "opsdk.native.build.recipe",
+    "opsdk.testing.check": "opsdk.testing.op.check",
+    "opsdk.testing.report": "opsdk.testing.op.report",
+    "opsdk.testing.shadow": "opsdk.debug.shadow",
+    "opsdk.testing.suite": "opsdk.testing.backend.suite",
 }
 
 

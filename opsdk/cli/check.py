@@ -11,7 +11,7 @@ from opsdk.cli.importing import import_target, ops_in, packages_in
 from opsdk.cli.output import add_json_option, print_json, progress_bar, stdout_reserved
 from opsdk.errors import NotFoundError
 from opsdk.testing import CheckError, Report, check_op
-from opsdk.testing.check import SKIPPABLE
+from opsdk.testing.op.check import SKIPPABLE
 
 _CXX = (".cc", ".cpp", ".cxx", ".cu")
 

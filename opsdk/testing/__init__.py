@@ -6,9 +6,9 @@ opsdk.testing.conformance("npu")
 ```
 """
 
-from opsdk.testing.check import check_op
-from opsdk.testing.report import CheckError, Finding, Report, Skip
-from opsdk.testing.suite import ConformanceError, ConformanceReport, Result, conformance
+from opsdk.testing.backend.suite import ConformanceError, ConformanceReport, Result, conformance
+from opsdk.testing.op.check import check_op
+from opsdk.testing.op.report import CheckError, Finding, Report, Skip
 
 __all__ = [
     "CheckError",

@@ -17,7 +17,7 @@ import opsdk
 from opsdk.dtypes import ALL, DType, DTypeSet, as_dtype
 from opsdk.errors import OpError
 from opsdk.runtime.device import Device
-from opsdk.testing.suite import ConformanceError, check_names, conformance
+from opsdk.testing.backend.suite import ConformanceError, check_names, conformance
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 
 from opsdk.call.results import sum_to_shape
 from opsdk.debug.snapshot import element_name
+from opsdk.debug.tolerance import Array, Limits, is_inexact, limits, typical, widened
 from opsdk.declare.gradient import Gradient
 from opsdk.declare.slots import Slot
 from opsdk.dtypes import FLOATING, DType, as_dtype, traits
 from opsdk.runtime.call import flatten, map_slot, members
 from opsdk.runtime.shapes import broadcast_axes
-from opsdk.testing.cases import Case, sample, seeded
-from opsdk.testing.reference import Reference
-from opsdk.testing.tolerance import Array, Limits, is_inexact, limits, typical, widened
-from opsdk.testing.trial import Flaw, Trial, Unchecked
+from opsdk.testing.op.cases import Case, sample, seeded
+from opsdk.testing.op.reference import Reference
+from opsdk.testing.op.trial import Flaw, Trial, Unchecked
 
 _MOST_PROBES = 48  # Of each input, which is enough to halve the largest down to an element.
 _SMALL = 128  # Elements. That an input matters shows at any size.

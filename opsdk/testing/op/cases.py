@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from opsdk.call.arguments import adapt
 from opsdk.call.op import Op
 from opsdk.debug.snapshot import host_copies
+from opsdk.debug.tolerance import limits
 from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, traits
 from opsdk.errors import InvalidArgumentError, named_errors
@@ -21,7 +22,6 @@ from opsdk.runtime import lookup
 from opsdk.runtime.call import flatten, members
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor import Tensor
-from opsdk.testing.tolerance import limits
 
 _SHAPES = [
     *("scalar", "1", "0", "2x0", "0x3", "2", "8"),

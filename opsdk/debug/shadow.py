@@ -9,15 +9,15 @@ import numpy as np
 
 from opsdk.call.interception import Invocation, Proceed, intercept
 from opsdk.debug.snapshot import host_copies
+from opsdk.debug.tolerance import Difference
 from opsdk.declare.kernel import select
 from opsdk.errors import OpError, ShadowError
 from opsdk.runtime import lookup
 from opsdk.runtime.call_site import call_site
 from opsdk.runtime.device import Device
 from opsdk.runtime.watch import is_quiet, quietly
-from opsdk.testing.cases import Case
-from opsdk.testing.tolerance import Difference
-from opsdk.testing.trial import Trial
+from opsdk.testing.op.cases import Case
+from opsdk.testing.op.trial import Trial
 
 
 class Shadow:

@@ -16,13 +16,13 @@ from opsdk.plugin.discovery import catalog
 from opsdk.runtime import lookup
 from opsdk.runtime.device import Device
 from opsdk.runtime.watch import quietly
-from opsdk.testing.bench import Bench, Broken
-from opsdk.testing.check import check_op
-from opsdk.testing.collector import Progress
-from opsdk.testing.contract import CONTRACT
+from opsdk.testing.backend.bench import Bench, Broken
+from opsdk.testing.backend.contract import CONTRACT
 from opsdk.testing.isolation import FORK_HINT, Emit, Ended, Job, can_fork, supervise
-from opsdk.testing.report import CheckError
-from opsdk.testing.trial import Unchecked
+from opsdk.testing.op.check import check_op
+from opsdk.testing.op.collector import Progress
+from opsdk.testing.op.report import CheckError
+from opsdk.testing.op.trial import Unchecked
 
 Status: TypeAlias = Literal["pass", "fail", "unsupported"]
 

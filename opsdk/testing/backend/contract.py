@@ -14,8 +14,8 @@ from opsdk.runtime.backend import Program, Span
 from opsdk.runtime.call import Call
 from opsdk.runtime.conversion import to_tensor
 from opsdk.runtime.frame import address_of
-from opsdk.testing.bench import Bench, Broken, expect, finish
-from opsdk.testing.trial import Unchecked
+from opsdk.testing.backend.bench import Bench, Broken, expect, finish
+from opsdk.testing.op.trial import Unchecked
 
 _SIZES = (1, 3, 64, 1000, 4097, (1 << 20) + 5)
 _RANGES = ((0, 1), (1, 1), (1, 62), (7, 100), (256, 512), (999, 1))  # Offsets and sizes in 1000.

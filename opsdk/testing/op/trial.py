@@ -11,6 +11,7 @@ from opsdk.call.plan import MissingKernelError
 from opsdk.call.views import as_outputs
 from opsdk.debug.sanitizer import sanitize
 from opsdk.debug.snapshot import host_copies, named
+from opsdk.debug.tolerance import Array, Difference, Tolerance, is_inexact
 from opsdk.declare.kernel import Registration, select
 from opsdk.dtypes import FLOATING, DType
 from opsdk.errors import CompileError, InferenceError, OpError, SanitizerError
@@ -18,9 +19,8 @@ from opsdk.runtime.call import map_slot
 from opsdk.runtime.device import Device
 from opsdk.runtime.tensor import upload
 from opsdk.runtime.watch import quietly
-from opsdk.testing.cases import Case
-from opsdk.testing.reference import Reference
-from opsdk.testing.tolerance import Array, Difference, Tolerance, is_inexact
+from opsdk.testing.op.cases import Case
+from opsdk.testing.op.reference import Reference
 
 
 class Flaw(Exception):

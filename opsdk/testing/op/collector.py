@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from opsdk.testing.examination import Examination, Passed, Started
 from opsdk.testing.isolation import FORK_HINT, Ended
-from opsdk.testing.report import Finding, Report, Skip
+from opsdk.testing.op.examination import Examination, Passed, Started
+from opsdk.testing.op.report import Finding, Report, Skip
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """It is told what is being done, how many steps have ended, and how many there are."""

@@ -13,14 +13,14 @@ from opsdk.call.plan import specs_of
 from opsdk.call.results import sum_to_shape
 from opsdk.call.targets import matches
 from opsdk.debug.snapshot import changed, host_copies, named
+from opsdk.debug.tolerance import Array, Difference, is_inexact, widened
 from opsdk.dtypes import traits
 from opsdk.runtime import arrays
 from opsdk.runtime.call import flatten, map_slot
 from opsdk.runtime.shapes import Shape, broadcast_axes
-from opsdk.testing import layouts
-from opsdk.testing.cases import THREADED_SIZE
-from opsdk.testing.tolerance import Array, Difference, is_inexact, widened
-from opsdk.testing.trial import Flaw, Trial, Unchecked
+from opsdk.testing.op import layouts
+from opsdk.testing.op.cases import THREADED_SIZE
+from opsdk.testing.op.trial import Flaw, Trial, Unchecked
 
 _MOST_OUTPUT_ELEMENTS = 1 << 24
 

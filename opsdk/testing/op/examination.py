@@ -17,13 +17,13 @@ from opsdk.runtime.call import flatten
 from opsdk.runtime.device import Device
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.watch import quietly
-from opsdk.testing import cases, gradients
-from opsdk.testing.cases import Case
-from opsdk.testing.checks import CHECKS, PREREQUISITES
 from opsdk.testing.isolation import Emit
-from opsdk.testing.reference import Reference
-from opsdk.testing.report import Finding, Skip
-from opsdk.testing.trial import Flaw, Trial, Unchecked
+from opsdk.testing.op import cases, gradients
+from opsdk.testing.op.cases import Case
+from opsdk.testing.op.checks import CHECKS, PREREQUISITES
+from opsdk.testing.op.reference import Reference
+from opsdk.testing.op.report import Finding, Skip
+from opsdk.testing.op.trial import Flaw, Trial, Unchecked
 
 _SCANNED = 40  # Sizes up to this are tried one by one, since failing need not grow with size.
 _ANY_DTYPE = "\nThe kernel lists no dtypes, so it takes this one; see opsdk.dispatch_types."

@@ -12,13 +12,13 @@ from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.paddle import strict
 from opsdk.runtime import lookup
 from opsdk.runtime.device import Device
-from opsdk.testing.cases import given_case, parse_name
-from opsdk.testing.checks import CHECKS
-from opsdk.testing.collector import Collector, Hung, Progress
-from opsdk.testing.examination import Examination
 from opsdk.testing.isolation import Job, can_fork, may_use_jax, supervise
-from opsdk.testing.reference import Reference
-from opsdk.testing.report import CheckError, Report, Skip
+from opsdk.testing.op.cases import given_case, parse_name
+from opsdk.testing.op.checks import CHECKS
+from opsdk.testing.op.collector import Collector, Hung, Progress
+from opsdk.testing.op.examination import Examination
+from opsdk.testing.op.reference import Reference
+from opsdk.testing.op.report import CheckError, Report, Skip
 
 SKIPPABLE = (*CHECKS, "gradient")
 

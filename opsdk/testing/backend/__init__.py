@@ -1,0 +1,1 @@
+"""`conformance`: what a backend must do, and checking that it does."""
