@@ -22,6 +22,7 @@ MOVED = {
     "opsdk.core.python_kernel": "opsdk.declare.python_kernel",
     "opsdk.core.sanitizer": "opsdk.debug.sanitizer",
     "opsdk.core.slots": "opsdk.declare.slots",
+    "opsdk.frameworks.pickling": "opsdk.serialize",
     "opsdk.native.recipe": "opsdk.native.build.recipe",
     "opsdk.testing.check": "opsdk.testing.op.check",
     "opsdk.testing.report": "opsdk.testing.op.report",

@@ -66,7 +66,7 @@ class Op(_replay.Replayer):
 
     def __reduce__(self) -> Any:
         # By name, because it is slow to import, and knows the layers above this one.
-        return import_module("opsdk.frameworks.pickling").reduce_op(self)
+        return import_module("opsdk.serialize").reduce_op(self)
 
     def __copy__(self) -> Self:
         return self
