@@ -11,9 +11,9 @@ pytestmark = pytest.mark.once
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 TESTS = [
-    "core/test_replay.py",
-    "core/test_targets.py",
-    "core/test_attrs.py",
+    "call/test_replay.py",
+    "call/test_targets.py",
+    "declare/test_attrs.py",
     "native/test_c_kernel.py",
     "native/test_elementwise.py",
 ]
