@@ -7,8 +7,7 @@ from cffi import FFI
 
 HEADERS = [
     "include/opsdk/kernel.h",
-    "runtime/host.h",
-    "runtime/poison.h",
+    "runtime/loop.h",
     "runtime/pool.h",
     "runtime/trap.h",
     "kernels/kernels.h",
@@ -23,12 +22,6 @@ FLAGS = [
     "-fvisibility=hidden",
     "-pthread",
 ]
-CALLBACKS = """
-extern "Python+C" {
-    int32_t opsdk_python_allocate(void *, opsdk_call *, opsdk_tensor *, const int64_t *);
-    void opsdk_python_release(void *, void *);
-}
-"""
 MEMORY_MAPPING = """
 enum { PROT_NONE, PROT_READ, PROT_WRITE, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, ... };
 void *mmap(void *, size_t, int, int, int, long);
@@ -47,7 +40,7 @@ def files(*patterns: str) -> list[str]:
 
 
 ffi = FFI()
-ffi.cdef("".join(map(declarations, HEADERS)) + CALLBACKS + MEMORY_MAPPING)
+ffi.cdef("".join(map(declarations, HEADERS)) + MEMORY_MAPPING)
 ffi.set_source(
     "opsdk._native",
     "#include <sys/mman.h>\n" + "".join(f'#include "{header}"\n' for header in HEADERS),

@@ -5,9 +5,9 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 try:
-    _import_module("opsdk._replay")
+    _import_module("opsdk._call")
 except ModuleNotFoundError as _error:
-    if _error.name != "opsdk._replay":
+    if _error.name != "opsdk._call":
         raise
     raise ImportError(
         f"Python found opsdk's source in {__path__[0]}, where its C has not been built. Run "
@@ -16,11 +16,11 @@ except ModuleNotFoundError as _error:
 
 from opsdk import dtypes, errors, ops
 from opsdk import moved as _moved  # noqa: F401
+from opsdk import serialize as _serialize  # noqa: F401
 from opsdk.builder import OpBuilder, build_op
-from opsdk.call import links as _links
-from opsdk.call.execution import Context
+from opsdk.call.adapter import Adapter
+from opsdk.call.context import Context
 from opsdk.call.fallback import fallback
-from opsdk.call.links import Adapter
 from opsdk.call.op import Op
 from opsdk.declare.dispatch import (
     dispatch_complex_types,
@@ -44,15 +44,14 @@ from opsdk.runtime.backend import (
     BackendDevice,
     BackendEvent,
     BackendStream,
+    Call,
     Program,
     Span,
     SynchronousStream,
 )
-from opsdk.runtime.call import Call
 from opsdk.runtime.conversion import from_dlpack, to_tensor
-from opsdk.runtime.device import Device
+from opsdk.runtime.device import Device, Event, Stream
 from opsdk.runtime.lookup import device, devices
-from opsdk.runtime.stream import Event, Stream
 from opsdk.runtime.tensor import Tensor
 from opsdk.runtime.tensor_array import TensorArray
 
@@ -111,7 +110,7 @@ __all__ = [
     "to_tensor",
 ]
 
-_lookup.discover = _links.discover = _catalog
+_lookup.discover = _catalog
 
 # Names that most programs never use, and so should not pay for at import.
 _LAZY = {

@@ -1,21 +1,24 @@
 """The builder: Paddle's PD_BUILD_OP."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self, TypeVar
 
 from opsdk.call.op import Op
 from opsdk.declare.attrs import parse_attr
 from opsdk.declare.declaration import Declaration
+from opsdk.declare.function import Function
 from opsdk.declare.gradient import connect
-from opsdk.declare.inference import Inference, InferFn
+from opsdk.declare.inference import Inference, infer_fn
 from opsdk.declare.kernel import Kernel, Layout, Registration, tie
 from opsdk.declare.python_kernel import register
 from opsdk.declare.schema import Schema, check_names, check_slots, is_identifier, require_slot
 from opsdk.declare.slots import Slot, as_slot
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.runtime.call_site import call_site
+
+T = TypeVar("T")
 
 SlotMap = Mapping[str | Slot, str | Slot]
 
@@ -30,13 +33,13 @@ class OpBuilder:
         self._attrs: Iterable[str] = ()
         self._kernels: list[tuple[object, str | None, Layout, str]] = []
         self._dispatch_input: str | Slot | None = None
-        self._shape_fn: Callable[..., Any] | None = None
-        self._dtype_fn: Callable[..., Any] | None = None
+        self._shape_fn: Function | None = None
+        self._dtype_fn: Function | None = None
         self._share_lod: SlotMap = {}
         self._inplace: SlotMap = {}
         self._grad_op: Op | None = None
-        self._reference: Callable[..., Any] | None = None
-        self._examples: Callable[..., Any] | None = None
+        self._reference: Function | None = None
+        self._examples: Function | None = None
 
     def Inputs(self, slots: Iterable[str | Slot]) -> Self:
         """Name the inputs: `["X", Vec("Ys"), Optional("Bias"), Grad("Out"), LoD("X")]`."""
@@ -55,7 +58,7 @@ class OpBuilder:
 
     def SetKernelFn(
         self,
-        kernel: Kernel | Callable[..., Any],
+        kernel: Kernel | Function,
         device: str | None = None,
         *,
         layout: Layout = "contiguous",
@@ -74,7 +77,7 @@ class OpBuilder:
         self._dispatch_input = slot
         return self
 
-    def SetInferShapeFn(self, fn: Callable[..., Any]) -> Self:
+    def SetInferShapeFn(self, fn: Function) -> Self:
         """`fn(*input_shapes, **attrs)` returns a shape, or a list with one for each output.
 
         It gets only the attrs that it names. -1 marks a size that depends on the data.
@@ -82,7 +85,7 @@ class OpBuilder:
         self._shape_fn = fn
         return self
 
-    def SetInferDtypeFn(self, fn: Callable[..., Any]) -> Self:
+    def SetInferDtypeFn(self, fn: Function) -> Self:
         """`fn(*input_dtypes, **attrs)` returns a dtype, or a list with one for each output."""
         self._dtype_fn = fn
         return self
@@ -102,12 +105,12 @@ class OpBuilder:
         self._grad_op = op
         return self
 
-    def SetReferenceFn(self, fn: Callable[..., Any]) -> Self:
+    def SetReferenceFn(self, fn: Function) -> Self:
         """Give the checker a plain NumPy function with the op's signature."""
         self._reference = fn
         return self
 
-    def SetExamplesFn(self, fn: Callable[..., Any]) -> Self:
+    def SetExamplesFn(self, fn: Function) -> Self:
         """Give the checker `fn(rng, dtype)`, which yields `(args, kwargs)`."""
         self._examples = fn
         return self
@@ -115,7 +118,7 @@ class OpBuilder:
     def Build(self) -> Op:
         """Validate the whole declaration and return the op. Nothing is registered."""
         with named_errors(f"cannot build the op {self._name!r}"):
-            return Op(self._declaration())
+            return Op(self._declaration(), self._grad_op)
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise InvalidTypeError(f"{self._name} is not an op yet; end its declaration with .Build()")
@@ -126,14 +129,10 @@ class OpBuilder:
         for each in kernels:
             each.kernel.check(schema)
         _check_ties(kernels)
-
-        def infer_fn(fn: Callable[..., Any] | None, method: str) -> InferFn | None:
-            return None if fn is None else InferFn.checked(fn, schema, method)
-
         inference = Inference(
             schema,
-            infer_fn(self._shape_fn, "SetInferShapeFn"),
-            infer_fn(self._dtype_fn, "SetInferDtypeFn"),
+            None if self._shape_fn is None else infer_fn(self._shape_fn, schema, "SetInferShapeFn"),
+            None if self._dtype_fn is None else infer_fn(self._dtype_fn, schema, "SetInferDtypeFn"),
             broadcasts=any(each.kernel.is_elementwise for each in kernels),
         )
         inference.check()
@@ -144,7 +143,7 @@ class OpBuilder:
             raise InvalidTypeError(
                 f"SetGradOp needs an op that Build() returned, received {self._grad_op!r}"
             )
-        gradient = None if self._grad_op is None else connect(schema, self._grad_op)
+        gradient = None if self._grad_op is None else connect(schema, self._grad_op.schema)
         return Declaration(schema, inference, kernels, gradient, self._reference, self._examples)
 
     def _schema(self) -> Schema:
@@ -174,7 +173,7 @@ class OpBuilder:
         return Schema(self._name, inputs, outputs, attrs, inplace, lod_sources, dispatch)
 
 
-def _listed(items: Any, method: str) -> Iterable[Any]:
+def _listed(items: Iterable[T], method: str) -> Iterable[T]:
     if isinstance(items, str | set | Mapping) or not isinstance(items, Iterable):
         raise InvalidTypeError(f"{method} needs a list, received {items!r}; write {method}([...])")
     return items

@@ -9,12 +9,14 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opsdk.errors import InvalidTypeError
 
 __all__ = ["ALL", "COMPLEX", "FLOATING", "HALF", "INTEGRAL", "DType", "DTypeSet", "as_dtype"]
 
 DType: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = NDArray[Any]
 
 
 class Traits(NamedTuple):

@@ -5,8 +5,9 @@ Each kind is an `OpError`, and also the built-in that a Python programmer would 
 
 import copy
 import operator
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Protocol, TypeVar
 
 __all__ = [
     "AlreadyExistsError",
@@ -37,10 +38,20 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+E = TypeVar("E", bound="OpError")
 
 
 class OpError(Exception):
     """The base of every error that opsdk raises."""
+
+    subject: str | None = None
+    """The name with which the message starts, which is usually an op's."""
+    _reason: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """The message, without its subject and without the line that queued the work."""
+        return str(self) if self._reason is None else self._reason
 
 
 class InvalidArgumentError(OpError, ValueError):
@@ -95,6 +106,9 @@ class CompileError(OpError, RuntimeError):
 class InferenceError(OpError, RuntimeError):
     """An op's kernel and its shape or dtype inference disagree."""
 
+    aspect: Literal["shape", "dtype"] | None = None
+    """What was wrong with a tensor that the kernel returned, if that is the cause."""
+
 
 class SanitizerError(FatalError):
     """A kernel or a program broke a rule of memory, or of order between streams."""
@@ -126,7 +140,7 @@ class ShadowError(SanitizerError):
     def __str__(self) -> str:
         return self._message
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._message,), vars(self) | {"args": self.args}
 
 
@@ -134,26 +148,27 @@ class FallbackWarning(UserWarning):
     """An op had no kernel for its device, and ran on another."""
 
 
-class named_errors:
-    """Within the block, starts the message of any OpError with what it concerns."""
-
-    __slots__ = ("_subject",)
-
-    def __init__(self, subject: str) -> None:
-        self._subject = subject
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, OpError):
-            error.args = (f"{self._subject}: {error}",)
+def about(subject: str, error: E) -> E:
+    """Start an error's message with what it concerns, and return the error."""
+    error.subject, error._reason = subject, str(error)
+    error.args = (f"{subject}: {error}",)
+    return error
 
 
-def continued(error: Exception, more: str) -> Exception:
-    """A copy of an error, with more to its message."""
+@contextmanager
+def named_errors(subject: str) -> Iterator[None]:
+    """Within the block, start the message of any OpError with what it concerns."""
+    try:
+        yield
+    except OpError as error:
+        about(subject, error)
+        raise
+
+
+def continued(error: E, more: str) -> E:
+    """Return a copy of an error, with more to its message."""
     longer = copy.copy(error)
-    longer.args = (f"{error}{more}",)
+    longer._reason, longer.args = error.reason, (f"{error}{more}",)
     return longer
 
 
@@ -176,13 +191,13 @@ def enforce_not_none(
 
 class _Enforcer(Protocol):
     def __call__(
-        self, a: Any, b: Any, message: str, *, error: type[Exception] = InvalidArgumentError
+        self, a: object, b: object, message: str, *, error: type[Exception] = InvalidArgumentError
     ) -> None: ...
 
 
-def _enforcer(holds: Callable[[Any, Any], Any], symbol: str) -> _Enforcer:
+def _enforcer(holds: Callable[..., object], symbol: str) -> _Enforcer:
     def check(
-        a: Any, b: Any, message: str, *, error: type[Exception] = InvalidArgumentError
+        a: object, b: object, message: str, *, error: type[Exception] = InvalidArgumentError
     ) -> None:
         if not holds(a, b):
             raise error(f"{message} (expected {a} {symbol} {b})")

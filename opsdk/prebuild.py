@@ -1,17 +1,52 @@
-"""Compiling a package's C kernels for every call that can be foreseen."""
+"""Compiling a package's C kernels for the calls that its ops can be expected to get."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from opsdk.call.op import Op
-from opsdk.dtypes import DTypeSet
-from opsdk.errors import CompileError, named_errors
+from opsdk.call.plan import Plan
+from opsdk.call.signature import Signature
+from opsdk.declare.attrs import AttrValue
+from opsdk.dtypes import ALL, DType, DTypeSet
+from opsdk.errors import CompileError, NotFoundError, named_errors
 from opsdk.native.build import prebuilt
+from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel
-from opsdk.native.foresight import Foreseen, foresee
+from opsdk.runtime import lookup
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.numbers import NUMBER_TYPES, Number
+from opsdk.runtime.shapes import Shaped, Spec
+
+
+class _Expected(NamedTuple):
+    plan: Plan
+    attrs: Sequence[AttrValue]
+    is_certain: bool
+    """Whether the op is known to take this call. If not, it is no error if it does not compile."""
+
+
+def prebuild(ops: Sequence[Op], root: Path) -> dict[str, list[str]]:
+    """Bring the libraries of the package at `root` up to date. Return each op's calls."""
+    forward = [op for op in ops if not any(other.grad_op is op for other in ops)]
+    wanted = [op for op in forward if _needs_building(op, root)]
+    built: dict[str, list[str]] = {}
+    current: set[Path] = set()
+    with prebuilt.listing_sources(root) if wanted else nullcontext():
+        for op, calls in itertools.chain.from_iterable(map(_with_grad_ops, wanted)):
+            with named_errors(op.name):
+                for dtypes, files in _store(op, calls, root):
+                    built.setdefault(op.name, []).append(dtypes)
+                    current.update(files)
+        for file in root.rglob(f"{prebuilt.FOLDER}/*"):
+            if file not in current and file.suffix in (".so", ".json"):
+                file.unlink()
+    return built
 
 
 def _kernels(op: Op, root: Path) -> Iterator[tuple[CKernel, DTypeSet]]:
@@ -24,39 +59,85 @@ def _needs_building(op: Op | None, root: Path) -> bool:
     return op is not None and (any(_kernels(op, root)) or _needs_building(op.grad_op, root))
 
 
-def _store(op: Op, calls: Sequence[Foreseen], root: Path) -> Iterator[tuple[str, list[Path]]]:
+def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str, list[Path]]]:
     """Store the libraries for these calls, and yield each one's dtypes and files."""
     for kernel, dtypes in _kernels(op, root):
         stored = []
-        for call in calls:
-            identity = kernel.identity(op.schema, call.types)
-            if identity in stored or call.types.dtype not in dtypes:
+        for plan, _, is_certain in calls:
+            types = Types.of(plan.dtype, plan.inputs, plan.outputs)
+            identity = kernel.identity(op.schema, types)
+            if identity in stored or plan.dtype not in dtypes:
                 continue
-            store = partial(prebuilt.store, kernel.home, identity)
             try:
-                files = kernel.build(op.schema, call.types, store)
+                files = kernel.build(
+                    op.schema, types, partial(prebuilt.store, kernel.home, identity)
+                )
             except CompileError as error:
-                if not call.is_certain:
+                if not is_certain:
                     continue
                 advice = "If its inputs have other dtypes, show them in SetExamplesFn."
                 raise CompileError(f"{error}\n{advice}") from None
             stored.append(identity)
-            yield call.types.of_inputs(op.schema), files
+            yield types.of_inputs(op.schema), files
 
 
-def prebuild(ops: Sequence[Op], root: Path) -> dict[str, list[str]]:
-    """Bring the libraries of the package at `root` up to date. Return each op's calls."""
-    forward = [op for op in ops if not any(other.grad_op is op for other in ops)]
-    wanted = [op for op in forward if _needs_building(op, root)]
-    built: dict[str, list[str]] = {}
-    current: set[Path] = set()
-    with prebuilt.listing_sources(root) if wanted else nullcontext():
-        for op, calls in chain.from_iterable(map(foresee, wanted)):
-            with named_errors(op.name):
-                for signature, files in _store(op, calls, root):
-                    built.setdefault(op.name, []).append(signature)
-                    current.update(files)
-        for file in root.rglob(f"{prebuilt.FOLDER}/*"):
-            if file not in current and file.suffix in (".so", ".json"):
-                file.unlink()
-    return built
+def _with_grad_ops(op: Op) -> Iterator[tuple[Op, list[_Expected]]]:
+    """Yield an op with its own calls, and then each grad op with the calls that follow."""
+    with named_errors(op.name):
+        calls = list(_own_calls(op))
+    yield op, calls
+    while (gradient := op.declaration.gradient) and op.grad_op:
+        op, forward = op.grad_op, [each for each in calls if each.plan.dtype.kind not in "biu"]
+        with named_errors(op.name):
+            calls = list(_own_calls(op)) if op.declaration.examples else []
+            for plan, attrs, is_certain in forward:
+                outputs = plan.outputs.map(lambda it: Spec(it.dtype, tuple(map(abs, it.shape))))
+                inputs = gradient.gather(plan.inputs, outputs, outputs)
+                # With examples of its own, a grad op can do without this call.
+                with suppress(NotFoundError) if op.declaration.examples else nullcontext():
+                    calls.append(_expect(op, inputs, gradient.gather_attrs(attrs), is_certain))
+        yield op, calls
+
+
+def _own_calls(op: Op) -> Iterator[_Expected]:
+    examples = op.declaration.examples
+    listed = DTypeSet(name for each in op.declaration.kernels for name in each.dtypes.names)
+    for dtype in listed or ALL:
+        calls = examples(np.random.default_rng(0), dtype) if examples else _plain_calls(op, dtype)
+        for args, kwargs in calls:
+            arguments = op.bind(args, kwargs)
+            yield _expect(op, arguments.operands, arguments.attrs, is_certain=True)
+            if dtype != np.int64:  # Indices that are int64 in NumPy and PyTorch are int32 in JAX.
+                with suppress(NotFoundError):
+                    narrow = arguments.operands.map(_narrowed)
+                    yield _expect(op, narrow, arguments.attrs, is_certain=False)
+
+
+def _plain_calls(op: Op, dtype: DType) -> Iterator[tuple[Sequence[object], dict[str, object]]]:
+    """Yield calls on one-element tensors of one dtype, with each Optional present and absent."""
+    choices = []
+    for slot in op.schema.inputs:
+        array = np.array([0, 1]) if slot.lod else np.ones(1, dtype)
+        choices.append([[array] if slot.vec else array, *[None] * slot.optional])
+    required = [attr for attr in op.schema.attrs if attr.default is None]
+    for inputs in itertools.product(*choices):
+        yield inputs, {attr.name: [] if attr.is_list else attr.scalar() for attr in required}
+
+
+def _narrowed(operand: Shaped | Number) -> Shaped | Number:
+    if isinstance(operand, NUMBER_TYPES) or operand.dtype != np.int64:
+        return operand
+    return Spec(np.dtype(np.int32), operand.shape)
+
+
+def _expect(
+    op: Op, operands: Flat[Shaped | Number], attrs: Sequence[AttrValue], is_certain: bool
+) -> _Expected:
+    try:
+        plan = op.plan(Signature.of(op.declaration, lookup.host(), operands, attrs))
+    except Exception as error:
+        raise NotFoundError(
+            f"cannot tell what to build, as inference refused a call ({error}); "
+            "give the op valid calls with SetExamplesFn"
+        ) from error
+    return _Expected(plan, attrs, is_certain)

@@ -1,57 +1,70 @@
 """Ops as pickles, which is how Dask's workers and spawned data loaders get them.
 
-This is a stored format. A pickle names this module and its functions that end in a version, so
-those keep their names and their parameters, and a change of format adds new ones. An op is stored
-as what its builder was told, in plain data, and is built again when it is opened.
+This is a stored format. A pickle names the functions here that end in a version, so those keep
+their names and their parameters, and a change of format adds new ones. An op is stored as what its
+builder was told, in plain data, and is built again when it is opened. A C kernel takes its source
+with it.
 """
 
+import copyreg
 import io
 import pickle
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import cloudpickle
-
 from opsdk.builder import build_op
-from opsdk.call import links
 from opsdk.call.op import Op
 from opsdk.declare.attrs import Attr
+from opsdk.declare.kernel import Kernel
+from opsdk.declare.python_kernel import PythonKernel
 from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Slot
+from opsdk.dtypes import DTypeSet
 from opsdk.errors import NotFoundError, named_errors
-from opsdk.frameworks.stored_kernels import describe_kernel, restore_kernel
+from opsdk.native.build.stored_recipe import restore_recipe
+from opsdk.native.from_source import SourceKernel
+from opsdk.native.generated import BodyKernel, ElementwiseKernel
+from opsdk.native.snippet import Snippet
+from opsdk.plugin.discovery import catalog
+from opsdk.runtime.call_site import CallSite
+
+_GENERATED = {"c_kernel": BodyKernel, "elementwise": ElementwiseKernel}
 
 
-def reduce_op(op: Op) -> tuple[Any, ...]:
+def _reduce(op: Op) -> tuple[Any, ...]:
     if _is_published(op):
         return _published_v1, (op.name,)
     # Whichever pickler asks, functions that cannot be imported have to go by value.
-    stream = io.BytesIO()
-    _Pickler(stream, protocol=5).dump(op)
+    import cloudpickle  # It is slow to import.
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> object:
+            if not isinstance(value, Op) or type(value).__reduce__ is not Op.__reduce__:
+                return super().reducer_override(value)
+            if _is_published(value):
+                return _published_v1, (value.name,)
+            # In two steps, because an op's functions may refer to the op.
+            subclass = None if type(value) is Op else type(value)
+            return _new_v1, (subclass,), _describe(value), None, None, _declare_v1
+
+    Pickler(stream := io.BytesIO(), protocol=5).dump(op)
     return _open_v1, (stream.getvalue(),)
 
 
 def _is_published(op: Op) -> bool:
-    return links.discover().ops.get(op.name) is op
+    return catalog().ops.get(op.name) is op
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> Any:
-        if not isinstance(value, Op) or type(value).__reduce__ is not Op.__reduce__:
-            return super().reducer_override(value)
-        if _is_published(value):
-            return _published_v1, (value.name,)
-        # In two steps, because an op's functions may refer to the op.
-        subclass = None if type(value) is Op else type(value)
-        return _new_v1, (subclass,), _describe(value), None, None, _declare_v1
-
-
-def _describe(op: Op) -> dict[str, Any]:
+def _describe(op: Op) -> dict[str, object]:
     declaration, schema = op.declaration, op.schema
     shape_fn, dtype_fn = declaration.inference.shape_fn, declaration.inference.dtype_fn
     dispatch = schema.dispatch_input
     with named_errors(f"cannot pickle the op {op.name!r}"):
-        kernels = [(describe_kernel(it.kernel), it.device, it.layout) for it in declaration.kernels]
+        kernels = [
+            (_describe_kernel(it.kernel), it.device, it.layout) for it in declaration.kernels
+        ]
     return {
         "name": schema.name,
         "inputs": list(map(_describe_slot, schema.inputs)),
@@ -69,7 +82,7 @@ def _describe(op: Op) -> dict[str, Any]:
     }
 
 
-def _describe_slot(slot: Slot) -> dict[str, Any]:
+def _describe_slot(slot: Slot) -> dict[str, object]:
     return {key: getattr(slot, key) for key in ("base", "vec", "optional", "grad_order", "lod")}
 
 
@@ -83,8 +96,38 @@ def _describe_map(schema: Schema, sources: tuple[int | None, ...]) -> dict[str |
     return {schema.inputs[source].name: slot.name for source, slot in pairs if source is not None}
 
 
+def _describe_kernel(kernel: Kernel) -> dict[str, object]:
+    stored = {"dtypes": None if kernel.dtypes is None else list(kernel.dtypes.names)}
+    if type(kernel) is PythonKernel:
+        return {**stored, "kind": "python", "function": kernel.function}
+    if type(kernel) is SourceKernel:
+        recipe = kernel.stored_recipe()
+        return {**stored, "kind": "c_source", "recipe": recipe, "symbol": kernel.symbol}
+    for kind, generated in _GENERATED.items():
+        if type(kernel) is generated:
+            texts = {"body": kernel.body.text, "preamble": kernel.preamble.text}
+            return {**stored, "kind": kind, **texts, "site": tuple(kernel.body.site)}
+    return {**stored, "kind": "object", "object": kernel}
+
+
+def _restore_kernel(stored: Mapping[str, Any]) -> Kernel:
+    kernel: Kernel
+    match stored["kind"]:
+        case "python":
+            kernel = PythonKernel(stored["function"])
+        case "c_source":
+            kernel = SourceKernel(restore_recipe(stored["recipe"]), stored["symbol"])
+        case "object":
+            kernel = stored["object"]
+        case kind:
+            site = CallSite(*stored["site"])
+            body, preamble = (Snippet(role, stored[role], site) for role in ("body", "preamble"))
+            kernel = _GENERATED[kind](body, preamble)
+    return replace(kernel, dtypes=None if stored["dtypes"] is None else DTypeSet(stored["dtypes"]))
+
+
 def _published_v1(name: str) -> Op:
-    op = links.discover().ops.get(name)
+    op = catalog().ops.get(name)
     if op is None:
         raise NotFoundError(
             f"the pickle names the op {name!r}, which no plugin publishes here; install its package"
@@ -93,7 +136,7 @@ def _published_v1(name: str) -> Op:
 
 
 @lru_cache(maxsize=64)  # A worker opens the same op for each of its tasks, and keeps its plans.
-def _open_v1(payload: bytes) -> Any:
+def _open_v1(payload: bytes) -> object:
     return pickle.loads(payload)
 
 
@@ -117,5 +160,11 @@ def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
         .SetExamplesFn(stored["examples"])
     )
     for kernel, device, layout in stored["kernels"]:
-        builder.SetKernelFn(restore_kernel(kernel), device, layout=layout)
-    type(op).__init__(op, builder.Build().declaration)
+        builder.SetKernelFn(_restore_kernel(kernel), device, layout=layout)
+    type(op).__init__(op, builder.Build().declaration, stored["grad_op"])
+
+
+# Version 1 of the format spells their module so, and every release that reads it finds them there.
+for _function in _published_v1, _open_v1, _new_v1, _declare_v1:
+    _function.__module__ = "opsdk.frameworks.pickling"
+copyreg.pickle(Op, _reduce)

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import opsdk
-from opsdk.call.views import as_outputs
+from opsdk.call.op import outputs_of
+from opsdk.runtime.flat import Flat
 
 ROOT = Path(__file__).parents[1]
 
@@ -36,10 +37,9 @@ def values(result):
 def gradients(op, inputs, outputs, output_grads, attrs=()):
     """What the grad op gives for a call, by the index of the input."""
     wiring = op.declaration.gradient
-    sides = {"input": inputs, "output": outputs, "output_grad": output_grads}
-    arguments = [sides[side][position] for side, position in wiring.sources]
-    grads = wiring.op(*arguments, *(attrs[index] for index in wiring.attrs))
-    return dict(zip(wiring.targets, values(as_outputs(wiring.op, grads)), strict=True))
+    arguments = wiring.gather(*map(Flat.of, (inputs, outputs, output_grads)))
+    grads = op.grad_op(*arguments.nested(), *wiring.gather_attrs(attrs))
+    return dict(zip(wiring.wrt, values(outputs_of(op.grad_op, grads).nested()), strict=True))
 
 
 def assert_same_bits(actual, expected):

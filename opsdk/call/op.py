@@ -1,61 +1,54 @@
-"""Ops, and the way through a call: bind, adapt, plan, execute, wrap."""
+"""Ops, and the way through a call: bind, plan, run, wrap."""
 
 from __future__ import annotations
 
+import copyreg
 import inspect
-from collections.abc import Sequence
-from dataclasses import replace
-from importlib import import_module
-from typing import Any, ClassVar, Self
+import sys
+from collections.abc import Mapping, Sequence
+from types import NoneType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from opsdk import _replay
-from opsdk.call import dynamo, fallback, links, replay
-from opsdk.call.arguments import (
-    Arguments,
-    adapt,
-    first_leaf,
-    is_placeless,
-    listed,
-    out_values,
-    placed,
-)
-from opsdk.call.binding import Binder
-from opsdk.call.execution import deliver
-from opsdk.call.interception import Invocation, run
-from opsdk.call.plan import MissingKernelError, Plan, make_plan, specs_of
-from opsdk.call.targets import check_targets, given_targets, target_arrays
-from opsdk.call.wrapping import wrap_outputs
+from opsdk import _call
+from opsdk.call import dynamo, fallback, fast_path, plugins
+from opsdk.call.binding import Arguments, Parameters, bind
+from opsdk.call.plan import Plan
+from opsdk.call.signature import Signature
+from opsdk.call.wrapping import as_given
+from opsdk.declare.attrs import AttrValue
 from opsdk.declare.declaration import Declaration
-from opsdk.declare.kernel import Registration
-from opsdk.errors import CompileError, InvalidTypeError, OpError, named_errors
-from opsdk.runtime.call import map_slot
-from opsdk.runtime.conversion import as_array
+from opsdk.declare.kernel import MissingKernelError, Registration
+from opsdk.errors import OpError, about, named_errors
+from opsdk.runtime.arrays import Array
 from opsdk.runtime.device import Device
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.hooks import Point
+from opsdk.runtime.numbers import NUMBER_TYPES
 from opsdk.runtime.tensor import Tensor
 
 _MOST_PLANS = 256
+_OWN_TYPES = frozenset({np.ndarray, Tensor, NoneType, *NUMBER_TYPES})
 
 
-class Op(_replay.Replayer):
+class Op(_call.FastOp):
     """An operator. `op(*inputs, *attrs)` returns one output, or a tuple of them."""
 
-    _positional_out: ClassVar[bool] = False
-
-    def __init__(self, declaration: Declaration) -> None:
+    def __init__(self, declaration: Declaration, grad_op: Op | None = None) -> None:
         self.declaration = declaration
         self.schema = declaration.schema
         self.name = self.__name__ = self.schema.name
-        self._bind = Binder(self.schema, positional_out=self._positional_out)
-        self._plans: dict[object, Plan] = {}
-        self._handle = dynamo.new_handle(self)
-        self.__signature__ = self._bind.signature()
+        self.parameters = Parameters(declaration)
+        self._grad_op = grad_op
+        self._plans: dict[Signature, Plan] = {}
+        self.handle = dynamo.new_handle(self.name, self)
+        self.__signature__ = self.parameters.as_signature()
         self.__doc__ = f"{self._heading()}\n\n{inspect.getdoc(type(self))}"
-        super().__init__(*replay.parameters(declaration, self._bind))
+        super().__init__(*fast_path.binding_table(declaration, self.parameters), Op._shortcut)
 
     def __init_subclass__(cls) -> None:
-        replay.accelerate(cls)
+        fast_path.accelerate(cls)
 
     def _heading(self) -> str:
         outputs = ", ".join(slot.name for slot in self.schema.outputs)
@@ -64,9 +57,8 @@ class Op(_replay.Replayer):
     def __repr__(self) -> str:
         return f"<op {self._heading()}>"
 
-    def __reduce__(self) -> Any:
-        # By name, because it is slow to import, and knows the layers above this one.
-        return import_module("opsdk.serialize").reduce_op(self)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return copyreg.dispatch_table[Op](self)  # opsdk/serialize.py registers the format.
 
     def __copy__(self) -> Self:
         return self
@@ -77,124 +69,101 @@ class Op(_replay.Replayer):
     @property
     def grad_op(self) -> Op | None:
         """The op that computes its gradients."""
-        gradient = self.declaration.gradient
-        return gradient.op if gradient else None
+        return self._grad_op
 
     @property
     def kernels(self) -> Sequence[Registration]:
         """Its own kernels, and those that plugins have added."""
-        return (*self.declaration.kernels, *links.discover().kernels_for(self))
+        return (*self.declaration.kernels, *plugins.discover().kernels_for(self))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if dynamo.is_reading():
-            return dynamo.call(self._handle, args, kwargs)
-        return self._apply(*self._bind(args, kwargs))
+        if "torch._dynamo" in sys.modules and dynamo.is_reading():
+            return dynamo.call(self.handle, args, kwargs)
+        return self.apply(*self.parameters.match(args, kwargs))
 
-    def _apply(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
-        """A subclass may reduce a call to ordinary ones here. It cannot alter one that is."""
-        schema = self.schema
-        adapter = self._adapter(inputs, out)
-        if adapter is not None:
-            return adapter.call(self, inputs, attrs, out)
+    def apply(self, inputs: list[object], attrs: list[object], out: object) -> object:
+        """Make a call whose arguments have been matched to the parameters.
 
-        given = targets = None
-        with named_errors(schema.name):
-            attrs = schema.coerced(attrs)
-            if out is not None or schema.has_inplace:
-                given = given_targets(schema, inputs, out)
-            arguments = adapt(schema, inputs, out)
-            plan = self._plan_or_fallback(arguments, attrs)
-            if given is not None:
-                own = replace(plan, device=arguments.device)
-                targets = target_arrays(own, given, arguments.inputs)
-                check_targets(own, targets, arguments.inputs)
-
-        if plan.device is arguments.device:
-            outputs = run(Invocation(self, plan, arguments.inputs, attrs, targets))
+        A subclass may restate here a call that these rules refuse. It cannot alter one that they
+        accept, because the fast path runs such a call's plan without coming here.
+        """
+        if not _OWN_TYPES.issuperset(map(type, (*inputs, out))):
+            adapter = plugins.adapter_among(self.schema, inputs, out)
+            if adapter is not None:
+                return adapter.call(self, inputs, attrs, out)
+        try:
+            arguments = bind(self.declaration, inputs, attrs, out)
+            plan, ready = self._prepare(arguments)
+        except OpError as error:
+            about(self.name, error)
+            raise
+        home, targets = arguments.signature.device, arguments.targets
+        if plan.device is home:
+            outputs = invoke.run(Invocation(self, plan, ready, arguments.attrs, targets, home))
         else:
-            outputs = self._run_elsewhere(plan, arguments, attrs, targets)
-        return wrap_outputs(schema, arguments, outputs, inputs, given)
+            outputs = invoke.run(Invocation(self, plan, ready, arguments.attrs, None, home))
+            outputs = fallback.brought_back(plan, outputs, home, targets)
+        if arguments.has_tensors or targets is not None:
+            return as_given(plan, arguments, outputs).result()
+        return outputs.result()
 
-    def _kernel_inputs(self, inputs: list[Any]) -> list[Any]:
-        """The inputs that reach the kernel, for a subclass that drops some by their shapes."""
-        return inputs
+    def _prepare(self, arguments: Arguments) -> tuple[Plan, Sequence[Array]]:
+        """Return a plan that has a kernel, and the inputs for it."""
+        plan, operands = self.plan(arguments.signature), arguments.operands.tensors
+        try:
+            plan.load()
+        except MissingKernelError:
+            if (active := fallback.active.get()) is None:
+                raise
+            plan, operands = active.take_over(self.plan, arguments)
+        if arguments.targets is not None:
+            plan.check_targets(arguments.targets, arguments.operands)
+        return plan, plan.admit(operands)
 
-    def _check(self, inputs: list[Any], attrs: list[Any]) -> None:
-        """Raise what a call would raise before its kernel ran."""
+    def bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
+        """Bind a call without making it. A framework's tensors are read as ndarrays."""
+        matched = self.parameters.match(args, kwargs)
         with named_errors(self.name):
-            self._plan_or_fallback(adapt(self.schema, inputs, None), attrs)
+            return bind(self.declaration, *matched)
 
-    def _adapter(self, inputs: Sequence[Any], out: Any) -> links.Adapter | None:
-        """The adapter for the framework whose tensors are among the arguments, if any are."""
-        values = [
-            *(first_leaf(value) for _, value in listed(self.schema, inputs)),
-            *out_values(out),
-        ]
-        foreign = [
-            value
-            for value in values
-            if not (isinstance(value, np.ndarray | Tensor) or is_placeless(value))
-        ]
-        adapters = {links.discover().adapter_for(value) for value in foreign}
-        names = sorted(adapter.name for adapter in adapters if adapter)
-        if names and any(isinstance(value, Tensor) for value in values):
-            names.append("opsdk")
-        if len(names) > 1:
-            raise InvalidTypeError(
-                f"{self.name}: received tensors of {' and '.join(names)}; a call takes those of "
-                "one framework, and NumPy arrays"
-            )
-        return next(filter(None, adapters), None)
-
-    def _plan(self, device: Device, arguments: Arguments, attrs: Sequence[Any]) -> Plan:
-        specs = specs_of(arguments.inputs)
-        key = (
-            device,
-            arguments.lead,
-            *(tuple(slot) if type(slot) is list else slot for slot in specs),
-            # As text, because 0.0 equals -0.0, NaN equals nothing, and a list has no hash.
-            *(repr(attrs[index]) for index in self.declaration.inference.attrs),
-        )
-        plan = self._plans.get(key)
+    def plan(self, signature: Signature) -> Plan:
+        """Return the plan for a signature, or raise what any call that has it would raise."""
+        if signature.is_symbolic:
+            return self.make_plan(signature)
+        plan = self._plans.get(signature)
         if plan is None:
-            plan = make_plan(self.declaration, self.kernels, device, specs, attrs, arguments.lead)
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            self._plans[key] = plan
+            plan = self._plans[signature] = self.make_plan(signature)
         return plan
 
-    def _plan_or_fallback(self, arguments: Arguments, attrs: Sequence[Any]) -> Plan:
-        try:
-            return self._plan(arguments.device, arguments, attrs)
-        except MissingKernelError:
-            active = fallback.active.get()
-            if active is None:
-                raise
-        plan = self._plan(active.device, arguments, attrs)
-        active.warn_once(self.name, arguments.device)
-        return plan
+    def make_plan(self, signature: Signature) -> Plan:
+        return Plan(self.declaration, self.kernels, signature)
 
-    def _run_elsewhere(
-        self, plan: Plan, arguments: Arguments, attrs: Sequence[Any], targets: list[Any] | None
-    ) -> Sequence[Any]:
-        def moved(slots: Sequence[Any], device: Device) -> list[Any]:
-            return [map_slot(lambda array: placed(as_array(array), device), slot) for slot in slots]
-
-        inputs = moved(arguments.inputs, plan.device)
-        updated = [None if source is None else inputs[source] for source in self.schema.inplace]
-        outputs = run(Invocation(self, plan, inputs, attrs, updated, arguments.device))
-        outputs = moved(outputs, arguments.device)
-        return outputs if targets is None else deliver(plan, outputs, targets)
-
-    def _script(self, inputs: list[Any], attrs: list[Any], out: Any) -> replay.Script | None:
-        """Asked by the fast path, for each kind of call that it has not seen."""
-        try:
-            with named_errors(self.name):
-                return replay.script(self, inputs, attrs, out)
-        except CompileError:
-            raise  # A second build would take as long to say the same.
-        except OpError:
-            return None  # The call comes to `_apply`, which will mend or report it.
+    def _shortcut(self, inputs: list[object], attrs: list[object], out: object) -> object:
+        return fast_path.find_shortcut(self.declaration, self.plan, inputs, attrs, out)
 
 
-replay.accelerate(Op)
+fast_path.accelerate(Op)
+
+
+class Invocation(NamedTuple):
+    """A call that has been validated and planned, as hooks see it."""
+
+    op: Op
+    plan: Plan
+    inputs: Sequence[Array]
+    attrs: Sequence[AttrValue]
+    targets: Flat[Array] | None
+    home: Device
+    """The device of the caller's tensors. It is not the plan's if the call has fallen back."""
+
+
+@Point
+def invoke(call: Invocation) -> Flat[Array]:
+    return call.plan.run(call.inputs, call.attrs, call.targets)
+
+
+def outputs_of(op: Op, result: Any) -> Flat[Any]:
+    """Lay out flat what a call of `op` returned."""
+    return Flat.of([result] if len(op.schema.outputs) == 1 else result)

@@ -1,102 +1,106 @@
 """Holding what a kernel produced against what was inferred."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from opsdk.call.arguments import is_number, number_as_array, placed, promote
-from opsdk.call.plan import Plan, spec_of
-from opsdk.call.targets import matches
+from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Slot
-from opsdk.dtypes import HALF, as_dtype
-from opsdk.errors import InferenceError, OpError
+from opsdk.dtypes import HALF, HostArray, as_dtype
+from opsdk.errors import InferenceError, OpError, about
 from opsdk.runtime import arrays
-from opsdk.runtime.call import Spec, flatten, members
+from opsdk.runtime.arrays import Array
 from opsdk.runtime.conversion import as_array
-from opsdk.runtime.shapes import Shape, broadcast_axes
+from opsdk.runtime.device import Device
+from opsdk.runtime.flat import Flat, Nested
+from opsdk.runtime.numbers import is_number, number_as_array, number_type, promote
+from opsdk.runtime.shapes import Shape, Spec, broadcast_axes, matches, spec_of
 from opsdk.runtime.tensor import Tensor
 
 
-def accept_returned(plan: Plan, returned: Any, inputs: Sequence[Any]) -> list[Any]:
-    """A Python kernel's return value as one entry for each output, sharing no memory."""
-    schema = plan.schema
-    fresh = [index for index, source in enumerate(schema.inplace) if source is None]
-    if len(fresh) == 1:
-        wrapped = type(returned) is tuple and len(returned) == 1
-        if schema.outputs[fresh[0]].vec:
-            wrapped = wrapped and isinstance(returned[0], list | tuple)
-        several = type(returned) is tuple and not schema.outputs[fresh[0]].vec
-        values = list(returned) if wrapped or several else [returned]
-    elif isinstance(returned, list | tuple):
-        values = list(returned)
-    else:
-        values = [] if returned is None else [returned]
+def accept(
+    schema: Schema, device: Device, inputs: Flat[Array], returned: object, inferred: Flat[Spec]
+) -> Flat[Array]:
+    """Return a Python kernel's return value as the outputs, in memory that nothing else has."""
+    fresh = schema.fresh_outputs
+    values = as_entries(returned, fresh)
+    if len(fresh) == 1 and type(returned) is tuple and not fresh[0].vec:
+        values = list(returned)  # From a kernel, a tuple is never one tensor's elements.
     if len(values) != len(fresh):
         hint = "; leave in-place outputs out of the result" if schema.has_inplace else ""
-        raise InferenceError(
-            f"{schema.name}: the kernel must return {len(fresh)} outputs, "
-            f"and returned {len(values)}{hint}"
-        )
+        count = f"the kernel must return {len(fresh)} outputs, and returned {len(values)}{hint}"
+        raise about(schema.name, InferenceError(count))
 
-    outputs = [None if source is None else inputs[source] for source in schema.inplace]
-    taken = flatten(inputs)
-    for index, value in zip(fresh, values, strict=True):
-        slot, expected = schema.outputs[index], plan.outputs[index]
-        if expected is None or (value is None and slot.optional):
+    outputs: list[Nested[Array]] = []
+    remaining, taken = iter(values), list(inputs.tensors)
+    for index, (slot, source) in enumerate(zip(schema.outputs, schema.inplace, strict=True)):
+        if source is not None:
+            outputs.append(inputs.nested()[source])
             continue
-        if slot.vec and not (isinstance(value, list | tuple) and len(value) == len(expected)):
-            raise _disagreement(plan, slot, f"a list of {len(expected)} tensors", f"{value!r:.60}")
-        accepted = []
-        for each, spec in zip(value if slot.vec else [value], members(expected), strict=True):
-            accepted.append(_unshared(_accept(plan, slot, each, spec), taken))
-            taken.append(accepted[-1])
-        outputs[index] = accepted if slot.vec else accepted[0]
-    return outputs
+        value, specs = next(remaining), inferred.slot(index)
+        if inferred.slots[index] is None or (value is None and slot.optional):
+            outputs.append(None)
+            continue
+        members = value if slot.vec else [value]
+        if not (isinstance(members, list | tuple) and len(members) == len(specs)):
+            raise _disagreement(schema, slot, f"a list of {len(specs)} tensors", f"{value!r:.60}")
+        for member, spec in zip(members, specs, strict=True):
+            taken.append(_unshared(_accepted(schema, device, slot, member, spec), taken))
+        outputs.append(taken[len(taken) - len(specs) :] if slot.vec else taken[-1])
+    return Flat.of(outputs)
 
 
-def check_allocated(plan: Plan, outputs: Sequence[Any]) -> None:
+def as_entries(returned: object, slots: Sequence[Slot]) -> list[object]:
+    """Return what an author's function gave for these outputs, as a list with an entry each."""
+    if len(slots) != 1:
+        if isinstance(returned, list | tuple):
+            return list(returned)
+        return [] if returned is None else [returned]
+    inner = returned[0] if type(returned) is tuple and len(returned) == 1 else returned
+    return [inner if isinstance(inner, list | tuple) or not slots[0].vec else returned]
+
+
+def check_allocated(schema: Schema, outputs: Flat[Array], inferred: Flat[Spec]) -> None:
     """Check the outputs that a program sized for itself."""
-    if plan.promised is None:
-        return
-    for slot, output, expected in zip(plan.schema.outputs, outputs, plan.promised, strict=True):
-        if slot.optional and (output is None or expected is None):
+    for index, slot in enumerate(schema.outputs):
+        if slot.optional and None in (outputs.slots[index], inferred.slots[index]):
             continue
-        if (count := len(members(output))) != len(members(expected)):
-            raise _disagreement(plan, slot, f"{len(members(expected))} tensors", count)
-        for array, spec in zip(members(output), members(expected), strict=True):
-            if type(array) is Spec:
-                raise _disagreement(plan, slot, spec, "nothing; size it with OPSDK_ALLOC")
-            _check(plan, slot, array, spec)
+        made, specs = outputs.slot(index), inferred.slot(index)
+        if len(made) != len(specs):
+            raise _disagreement(schema, slot, f"{len(specs)} tensors", len(made))
+        for array, spec in zip(made, specs, strict=True):
+            if not isinstance(array, np.ndarray | Tensor):
+                raise _disagreement(schema, slot, spec, "nothing; size it with OPSDK_ALLOC")
+            _check(schema, slot, array, spec)
 
 
-def _accept(plan: Plan, slot: Slot, value: Any, spec: Spec) -> Any:
-    device = plan.device
+def _accepted(schema: Schema, device: Device, slot: Slot, value: object, spec: Spec) -> Array:
     if is_number(value):
-        value = placed(number_as_array(value, promote(value, spec.dtype)), device)
+        dtype = promote(number_type(value), spec.dtype)
+        value = arrays.placed(number_as_array(value, dtype), device)
     if isinstance(value, Tensor) and value.device is not device:
-        raise _disagreement(plan, slot, f"on {device}", f"a tensor on {value.device}")
+        raise _disagreement(schema, slot, f"on {device}", f"a tensor on {value.device}")
+    array: Array
     if device.is_host:
         try:
-            value = as_array(value)
+            array = as_array(value)
         except OpError as error:
-            raise _disagreement(plan, slot, spec, f"{value!r:.60} ({error})") from None
-    elif not isinstance(value, Tensor):
-        raise _disagreement(plan, slot, f"a Tensor on {device}", f"a {type(value).__name__}")
-    if slot.grad_order and value.shape != spec.shape:
-        value = _summed(value, spec.shape, plan)
-    _check(plan, slot, value, spec)
-    return value
+            raise _disagreement(schema, slot, spec, f"{value!r:.60} ({error})") from None
+    elif isinstance(value, Tensor):
+        array = value.reshape(value.shape) if value.lod else value
+    else:
+        raise _disagreement(schema, slot, f"a Tensor on {device}", f"a {type(value).__name__}")
+    if (
+        slot.grad_order
+        and array.shape != spec.shape
+        and broadcast_axes(spec.shape, array.shape) is not None
+    ):
+        array = arrays.placed(sum_to_shape(as_array(array), spec.shape), device)
+    _check(schema, slot, array, spec)
+    return array
 
 
-def _summed(gradient: Any, shape: Shape, plan: Plan) -> Any:
-    """A broadcast-shaped gradient, summed to its input's shape."""
-    if broadcast_axes(shape, gradient.shape) is None:
-        return gradient
-    return placed(sum_to_shape(as_array(gradient), shape), plan.device)
-
-
-def sum_to_shape(array: Any, shape: Shape) -> Any:
+def sum_to_shape(array: HostArray, shape: Shape) -> HostArray:
     """Sum an array over the axes along which `shape` broadcasts to it."""
     dtype = as_dtype(array.dtype)
     axes = broadcast_axes(shape, array.shape)
@@ -104,22 +108,23 @@ def sum_to_shape(array: Any, shape: Shape) -> Any:
     return np.asarray(total, dtype).reshape(shape)
 
 
-def _check(plan: Plan, slot: Slot, array: Any, spec: Spec) -> None:
+def _check(schema: Schema, slot: Slot, array: Array, spec: Spec) -> None:
     actual = spec_of(array)
-    if actual.dtype != spec.dtype or not matches(actual.shape, spec.shape):
-        method = "SetInferDtypeFn" if actual.dtype != spec.dtype else "SetInferShapeFn"
-        raise _disagreement(plan, slot, spec, f"{actual}; mend the kernel, or use {method}")
+    if actual.dtype == spec.dtype and matches(actual.shape, spec.shape):
+        return
+    method = "SetInferShapeFn" if actual.dtype == spec.dtype else "SetInferDtypeFn"
+    error = _disagreement(schema, slot, spec, f"{actual}; mend the kernel, or use {method}")
+    error.aspect = "shape" if actual.dtype == spec.dtype else "dtype"
+    raise error
 
 
-def _unshared(array: Any, taken: Sequence[Any]) -> Any:
-    plain = isinstance(array, Tensor) or (arrays.is_contiguous(array) and array.flags.writeable)
+def _unshared(array: Array, taken: Sequence[Array]) -> Array:
+    plain = arrays.is_contiguous(array) and arrays.is_writable(array)
     if plain and not any(array is other or arrays.overlaps(array, other) for other in taken):
         return array
     return arrays.clone(array)
 
 
-def _disagreement(plan: Plan, slot: Slot, expected: object, received: object) -> InferenceError:
-    return InferenceError(
-        f"{plan.schema.name}: output '{slot.name}' must be {expected}, "
-        f"but the kernel returned {received}"
-    )
+def _disagreement(schema: Schema, slot: Slot, expected: object, received: object) -> InferenceError:
+    message = f"output '{slot.name}' must be {expected}, but the kernel returned {received}"
+    return about(schema.name, InferenceError(message))

@@ -1,115 +1,106 @@
-"""Targets: the caller's own arrays that outputs go to, through `out=` or an in-place map."""
+"""Targets: the caller's own arrays that outputs go to, through `out=` or an in-place map.
+
+They are held as a `Flat` over the op's outputs, in which an output that has none is absent.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opsdk.call.arguments import is_placeless
-from opsdk.call.plan import Plan, spec_of
 from opsdk.declare.schema import Schema
-from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.runtime import arrays
-from opsdk.runtime.call import Spec, flatten, map_slot, members
-from opsdk.runtime.conversion import as_array
-from opsdk.runtime.tensor import Tensor
+from opsdk.runtime.arrays import Array
+from opsdk.runtime.conversion import is_placeless
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.numbers import NUMBER_TYPES, Number
+from opsdk.runtime.shapes import Shaped, matches, spec_of
 
 
-def given_targets(schema: Schema, given: Sequence[Any], out: Any) -> list[Any]:
-    """For each output, the object that the caller wants it in, or None."""
+def given_targets(schema: Schema, inputs: Sequence[object], out: object) -> Flat[Any]:
+    """Return the objects in which the caller wants the outputs."""
     count = len(schema.outputs)
+    named: Sequence[object]
     if out is None:
         named = [None] * count
     elif count == 1:
-        unwrap = type(out) is tuple and len(out) == 1 and not schema.outputs[0].vec
-        named = [out[0] if unwrap else out]
+        named = out if type(out) is tuple and len(out) == 1 and not schema.outputs[0].vec else [out]
     elif isinstance(out, list | tuple) and len(out) == count:
-        named = list(out)
+        named = out
     else:
         raise InvalidTypeError(f"out must be a tuple with a tensor or None for {count} outputs")
 
-    targets = []
+    targets: list[object] = []
     for slot, source, target in zip(schema.outputs, schema.inplace, named, strict=True):
-        what = "out"
+        what = _name(schema, source)
         if source is not None:
-            what = f"the in-place input '{schema.inputs[source].name}'"
-            if target is not None and target is not given[source]:
+            if target is not None and target is not inputs[source]:
                 raise InvalidArgumentError(f"'{slot.name}' goes to {what}; put None for it in out")
-            target = given[source]
-        if slot.vec and target is not None:
-            if not isinstance(target, list | tuple):
-                raise InvalidTypeError(f"{what} must be a list of tensors for '{slot.name}'")
-            target = list(target)
-        for each in members(target) if slot.vec or target is None else [target]:
-            _check_has_memory(each, what)
-        targets.append(target)
-    return targets
+            target = inputs[source]
+        if target is None:
+            targets.append(None)
+        elif not slot.vec:
+            targets.append(_with_memory(target, what))
+        elif isinstance(target, list | tuple):
+            targets.append([_with_memory(each, what) for each in target])
+        else:
+            raise InvalidTypeError(f"{what} must be a list of tensors for '{slot.name}'")
+    return Flat.of(targets)
 
 
-def _check_has_memory(target: Any, what: str) -> None:
+def _name(schema: Schema, source: int | None) -> str:
+    return "out" if source is None else f"the in-place input '{schema.inputs[source].name}'"
+
+
+def _with_memory(target: object, what: str) -> object:
     if is_placeless(target) or isinstance(target, np.generic) or not hasattr(target, "__dlpack__"):
         raise InvalidArgumentError(
             f"{what} must be an array or a tensor that can be written to, "
             f"received a {type(target).__name__}"
         )
+    return target
 
 
-def target_arrays(plan: Plan, given: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
-    """The arrays behind `given_targets`."""
-
-    def array(target: Any) -> Any:
-        return as_array(target) if plan.device.is_host else target
-
-    return [
-        map_slot(array, target) if source is None else inputs[source]
-        for source, target in zip(plan.schema.inplace, given, strict=True)
-    ]
-
-
-def check_targets(plan: Plan, targets: Sequence[Any], inputs: Sequence[Any]) -> None:
-    schema = plan.schema
-    for index, (source, target) in enumerate(zip(schema.inplace, targets, strict=True)):
-        if target is None:
-            continue
-        others = flatten(targets[:index])
-        if source is None:
-            what = "out"
-            check_fit(schema.outputs[index].name, target, plan.outputs[index])
-        else:
-            what = f"the in-place input '{schema.inputs[source].name}'"
-            others += flatten(slot for position, slot in enumerate(inputs) if position != source)
-        for array in members(target):
-            if not _is_writable(array):
-                raise InvalidArgumentError(f"{what} is read-only or broadcast; pass a copy")
-            if any(arrays.overlaps(array, other) for other in others):
-                raise InvalidArgumentError(f"{what} overlaps another argument; pass a copy")
-            others.append(array)
-
-
-def _is_writable(array: Any) -> bool:
-    if isinstance(array, Tensor):
-        return True
-    repeats = any(n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True))
-    return bool(array.flags.writeable) and not (repeats and array.size)
-
-
-def matches(shape: Sequence[int], inferred: Sequence[int]) -> bool:
-    return len(shape) == len(inferred) and all(
-        wanted in (size, -1) for size, wanted in zip(shape, inferred, strict=True)
-    )
-
-
-def check_fit(name: str, target: Any, expected: Any) -> None:
-    """Refuse an `out` that is not like the output that goes to it."""
-    wanted: Sequence[Spec] = members(expected)
-    if len(members(target)) != len(wanted):
-        raise InvalidArgumentError(
-            f"out must hold {len(wanted)} tensors for '{name}', received {len(members(target))}"
-        )
-    for spec, array in zip(wanted, map(spec_of, members(target)), strict=True):
-        if array.dtype != spec.dtype:
-            raise InvalidTypeError(f"out must be {spec.dtype} for '{name}', received {array.dtype}")
-        if not matches(array.shape, spec.shape):
+def check_fit(schema: Schema, targets: Flat[Shaped], outputs: Flat[Shaped]) -> None:
+    """Refuse a target that is not like the output that goes to it."""
+    for index, slot in enumerate(schema.outputs):
+        given, wanted = targets.slot(index), outputs.slot(index)
+        if targets.slots[index] is not None and len(given) != len(wanted):
             raise InvalidArgumentError(
-                f"out must have shape {spec.shape} for '{name}', received {array.shape}"
+                f"out must hold {len(wanted)} tensors for '{slot.name}', received {len(given)}"
             )
+        for target, spec in zip(map(spec_of, given), map(spec_of, wanted), strict=False):
+            if target.dtype != spec.dtype:
+                raise InvalidTypeError(
+                    f"out must be {spec.dtype} for '{slot.name}', received {target.dtype}"
+                )
+            if not matches(target.shape, spec.shape):
+                raise InvalidArgumentError(
+                    f"out must have shape {spec.shape} for '{slot.name}', received {target.shape}"
+                )
+
+
+def check_writable(schema: Schema, targets: Flat[Array], operands: Flat[Array | Number]) -> None:
+    """Refuse a target that is read-only or overlaps another. One in place may overlap no input."""
+    for position, (target, index) in enumerate(zip(targets.tensors, targets.owners(), strict=True)):
+        source, others = schema.inplace[index], list(targets.tensors[:position])
+        if source is not None:
+            pairs = zip(operands.tensors, operands.owners(), strict=True)
+            others += [it for it, at in pairs if at != source and not isinstance(it, NUMBER_TYPES)]
+        what = _name(schema, source)
+        if not arrays.is_writable(target):
+            raise InvalidArgumentError(f"{what} is read-only or broadcast; pass a copy")
+        if any(arrays.overlaps(target, other) for other in others):
+            raise InvalidArgumentError(f"{what} overlaps another argument; pass a copy")
+
+
+def deliver(schema: Schema, outputs: Flat[Array], targets: Flat[Array]) -> Flat[Array]:
+    """Copy outputs into their targets, unless they are there already."""
+    with named_errors(schema.name):
+        check_fit(schema, targets, outputs)
+    for index in range(len(schema.outputs)):
+        for target, output in zip(targets.slot(index), outputs.slot(index), strict=False):
+            if target is not output:
+                arrays.copy_into(target, output)
+    return targets.over(outputs)

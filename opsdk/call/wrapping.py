@@ -1,66 +1,41 @@
 """Handing outputs back in the kind that the caller used."""
 
-from collections.abc import Sequence
-from typing import Any
-
-from opsdk.call.arguments import Arguments
-from opsdk.declare.schema import Schema
-from opsdk.runtime.call import members
+from opsdk.call.binding import Arguments
+from opsdk.call.plan import Plan
+from opsdk.runtime.arrays import Array
 from opsdk.runtime.device import Device
+from opsdk.runtime.flat import Flat
 from opsdk.runtime.lod import Offsets
-from opsdk.runtime.tensor import Tensor, wrap
+from opsdk.runtime.tensor import Tensor, with_lod, wrap
 
 
-def wrap_outputs(
-    schema: Schema,
-    arguments: Arguments,
-    outputs: Sequence[Any],
-    given: Sequence[Any],
-    targets: Sequence[Any] | None,
-) -> Any:
-    """The result of a call. `given` and `targets` hold the caller's own objects."""
-    results = []
-    for index, output in enumerate(outputs):
-        if targets is not None and targets[index] is not None:
-            results.append(targets[index])
-        elif arguments.has_tensors:
-            results.append(as_tensors(output, arguments.device))
-        else:
-            results.append(output)
-
+def as_given(plan: Plan, arguments: Arguments, outputs: Flat[Array]) -> Flat[object]:
+    """Return the caller's own objects for targets, and Tensors to a caller who passed them."""
+    results: Flat[object] = outputs
     if arguments.has_tensors:
-        # Read them all first: `out=` may be one of the inputs.
-        lods = [_shared_lods(schema, index, given, results) for index in range(len(results))]
-        for result, shared in zip(results, lods, strict=True):
-            for tensor, lod in zip(members(result), shared, strict=True):
-                if isinstance(tensor, Tensor):
-                    tensor._lod = lod
-    return as_result(results)
+        results = as_tensors(outputs, arguments.signature.device)
+    if arguments.given_targets is not None:
+        results = arguments.given_targets.over(results)
+    if arguments.has_tensors:
+        # They are all read first, because `out=` may be one of the inputs.
+        inputs = plan.kept.map(arguments.given.tensors.__getitem__)
+        lods = [lod for n in range(len(results.slots)) for lod in _lods(plan, n, inputs, outputs)]
+        for result, lod in zip(results.tensors, lods, strict=True):
+            if isinstance(result, Tensor):
+                with_lod(result, lod)
+    return results
 
 
-def as_result(outputs: Sequence[Any]) -> Any:
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+def as_tensors(outputs: Flat[Array], device: Device) -> Flat[Tensor]:
+    return outputs.map(lambda each: each if isinstance(each, Tensor) else wrap(each, device))
 
 
-def as_tensors(slot: Any, device: Device) -> Any:
-    """One output as Tensors with no LoD."""
-    if type(slot) is list:
-        return [as_tensors(member, device) for member in slot]
-    if type(slot) is Tensor:
-        return slot.reshape(slot.shape) if slot._lod else slot
-    return None if slot is None else wrap(slot, device)
-
-
-def _shared_lods(
-    schema: Schema, index: int, given: Sequence[Any], results: Sequence[Any]
-) -> list[Offsets]:
-    """The LoD for each tensor of one output. A Vec lends its first, or one to each."""
-    tensors = members(results[index])
-    source = schema.lod_sources[index]
-    source = schema.inplace[index] if source is None else source
-    if source is None or given[source] is None:
-        return [()] * len(tensors)
-    lenders = list(given[source]) if schema.inputs[source].vec else [given[source]]
+def _lods(plan: Plan, index: int, inputs: Flat[object], outputs: Flat[Array]) -> list[Offsets]:
+    """Return the LoD for each tensor of one output. A Vec lends its first, or one to each."""
+    tensors = outputs.slot(index)
+    source = plan.schema.lod_sources[index]
+    source = plan.schema.inplace[index] if source is None else source
+    lenders = [] if source is None else list(inputs.slot(source))
     if len(lenders) != len(tensors):
         lenders = (lenders[:1] or [None]) * len(tensors)
     return [

@@ -63,4 +63,6 @@ def ops_in(module: ModuleType) -> list[Op]:
         hook(registry)
     inner = [each for name, each in sys.modules.items() if name.startswith(f"{module.__name__}.")]
     values = (getattr(each, name, None) for each in (module, *inner) for name in dir(each))
-    return list(dict.fromkeys(each for each in (*registry._ops, *values) if isinstance(each, Op)))
+    return list(
+        dict.fromkeys(each for each in (*registry.added.ops, *values) if isinstance(each, Op))
+    )

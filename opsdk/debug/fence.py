@@ -6,8 +6,8 @@ import numpy as np
 
 from opsdk.debug.poison import poison_storage
 from opsdk.errors import SanitizerError
-from opsdk.runtime.call import Spec
-from opsdk.runtime.device import Device
+from opsdk.runtime.device import Device, allocate
+from opsdk.runtime.shapes import Spec
 from opsdk.runtime.tensor import Tensor
 
 _MARGIN = 4096  # A multiple of any alignment that a device may ask for.
@@ -19,20 +19,20 @@ class Fence:
 
     def __init__(self, device: Device, spec: Spec, poison: int, side: str, slot: str) -> None:
         nbytes = math.prod(spec.shape) * spec.dtype.itemsize
-        storage = device._allocate(nbytes + 2 * _MARGIN)
+        storage = allocate.run(device, nbytes + 2 * _MARGIN)
         poison_storage(device, storage, nbytes + 2 * _MARGIN, poison)
         self.tensor = Tensor(device, spec.dtype, spec.shape, storage, _MARGIN)
         self._poison, self._side, self._slot = poison, side, slot
 
-    def check(self, name: str) -> None:
+    def check(self) -> None:
         tensor = self.tensor
         for start, where in (-_MARGIN, "before its start"), (tensor.nbytes, "past its end"):
-            margin = Tensor(tensor.device, _BYTE, (_MARGIN,), tensor._storage, _MARGIN + start)
+            margin = Tensor(tensor.device, _BYTE, (_MARGIN,), tensor.storage, _MARGIN + start)
             changed = np.flatnonzero(margin.numpy() != self._poison)
             if changed.size:
                 element = (start + int(changed[-1 if start < 0 else 0])) // tensor.dtype.itemsize
                 raise SanitizerError(
-                    f"{name}: the kernel wrote element {element} of the {self._side} "
+                    f"the kernel wrote element {element} of the {self._side} "
                     f"'{self._slot}', {where} (it spans {tensor.size})",
                     "out_of_bounds",
                     self._slot,

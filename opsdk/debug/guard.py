@@ -1,18 +1,15 @@
 """Running a C kernel so that a stray access faults at once, and saying what the fault was."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from opsdk._native import ffi, lib
+from opsdk.debug.guarded_run import CData, GuardedRun
 from opsdk.debug.pages import Edge
-from opsdk.debug.stand_ins import Run
-from opsdk.errors import OpError, SanitizerError
-from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.call import Call
+from opsdk.errors import OpError, SanitizerError, about
+from opsdk.runtime.backend import Call
+from opsdk.runtime.c_function import CFunction, address_of
 
 _CAUSES = {
     signal.SIGFPE: "an arithmetic fault, such as an integer division by zero",
@@ -24,7 +21,7 @@ _CAUSES = {
 
 @dataclass(frozen=True, eq=False)
 class Guarded:
-    """Stands in for a `CFunction`. It runs once for each edge, and the last run's outputs count."""
+    """Runs a `CFunction` once for each edge. The outputs of the last run are those that count."""
 
     function: CFunction
     edges: Sequence[Edge] = ("end", "start")
@@ -36,7 +33,7 @@ class Guarded:
     def __call__(self, call: Call) -> None:
         raised: list[BaseException] = []
 
-        def kernel(record: Any) -> int:
+        def kernel(record: CData) -> int:
             try:
                 return self._launch(call, record)
             except BaseException as error:  # It cannot pass through C.
@@ -45,16 +42,16 @@ class Guarded:
 
         callback = ffi.callback("opsdk_kernel", kernel)
         try:
-            CFunction(callback, self.function.attr_kinds)(call)
+            CFunction(address_of(callback), self.function.attr_kinds)(call)
         except OpError:
             if not raised:
                 raise
         if raised:
             raise raised.pop()
 
-    def _launch(self, call: Call, record: Any) -> int:
+    def _launch(self, call: Call, record: CData) -> int:
         for edge in self.edges:
-            with Run(self, call.name, record, edge) as run:
+            with self._run(call.name, record, edge) as run:
                 outcome = run.start()
                 if outcome.signal:
                     break
@@ -63,22 +60,30 @@ class Guarded:
                 if edge == self.edges[-1]:
                     run.commit()
                     return 0
-        raise self._diagnosis(run, outcome, record, edge)
+        raise about(call.name, self._diagnosis(run, outcome, record, edge))
 
-    def _diagnosis(self, run: Run, outcome: Any, record: Any, edge: Edge) -> SanitizerError:
-        name, fault = run.name, outcome.address
+    def _run(
+        self, name: str, record: CData, edge: Edge, guards_readable: bool = False
+    ) -> GuardedRun:
+        kernel = ffi.cast("opsdk_kernel", self.function.address)
+        return GuardedRun(kernel, name, self.slots, record, edge, self.poison, guards_readable)
+
+    def _diagnosis(
+        self, run: GuardedRun, outcome: CData, record: CData, edge: Edge
+    ) -> SanitizerError:
+        fault = outcome.address
         if outcome.signal in _CAUSES:
             cause = f"{signal.Signals(outcome.signal).name}: {_CAUSES[outcome.signal]}"
-            return SanitizerError(f"{name}: the kernel crashed with {cause}")
+            return SanitizerError(f"the kernel crashed with {cause}")
         if run.stale is not None:
             return SanitizerError(
-                f"{name}: the kernel used {run.stale.label} after it was freed, at byte "
+                f"the kernel used {run.stale.label} after it was freed, at byte "
                 f"{fault - run.stale.address}; no pointer outlasts its call",
                 "use_after_free",
             )
         if run.struck is None:
             return SanitizerError(
-                f"{name}: the kernel crashed with {signal.Signals(outcome.signal).name} at the "
+                f"the kernel crashed with {signal.Signals(outcome.signal).name} at the "
                 f"address {fault:#x}, which is near none of its tensors"
             )
 
@@ -87,14 +92,14 @@ class Guarded:
         element = (fault - struck.data) // itemsize
         if 0 <= offset < struck.pages.nbytes:
             return SanitizerError(
-                f"{name}: the kernel wrote element {element} of {label}; "
+                f"the kernel wrote element {element} of {label}; "
                 "leave it alone, or declare it with SetInplaceMap",
                 "input_modified",
                 struck.slot,
                 element,
             )
         # Not every machine says which it was. Only a write faults again once guards can be read.
-        with Run(self, name, record, edge, guards_readable=True) as again:
+        with self._run(run.name, record, edge, guards_readable=True) as again:
             repeated = again.start().address
         wrote = (
             again.struck is not None
@@ -103,7 +108,7 @@ class Guarded:
         )
         unit = "byte" if itemsize == 1 and struck.slot is None else "element"
         return SanitizerError(
-            f"{name}: the kernel {'wrote' if wrote else 'read'} {unit} {element} of {label}, "
+            f"the kernel {'wrote' if wrote else 'read'} {unit} {element} of {label}, "
             f"{'before its start' if offset < 0 else 'past its end'} "
             f"(it spans {struck.pages.nbytes // itemsize})",
             "out_of_bounds",

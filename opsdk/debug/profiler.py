@@ -4,18 +4,20 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opsdk import tables
-from opsdk.call.interception import Invocation, Proceed, intercept
-from opsdk.runtime.call import flatten
+from opsdk.call.op import Invocation, invoke
+from opsdk.dtypes import HostArray
+from opsdk.runtime.arrays import Array
+from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.call_site import call_site
-from opsdk.runtime.stream import Stream
-from opsdk.runtime.watch import Watcher, is_quiet, watching
+from opsdk.runtime.device import Direction, Stream, transfer
+from opsdk.runtime.flat import Flat
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Profile:
         """The Trace Event Format, with a process for each device and a thread for each stream."""
         processes: dict[str, int] = {}
         lanes: dict[tuple[str, str], int] = {}
-        events: list[dict[str, Any]] = []
+        events: list[dict[str, object]] = []
         for each in sorted(self.activities, key=lambda each: each.start):
             details = {"bytes": each.nbytes, "site": each.site}
             if each.fell_back_from:
@@ -125,11 +127,11 @@ class Profile:
 
 def _finish(stream: Stream) -> None:
     """Wait for a stream. Its errors are kept for the wait at which the program would see them."""
-    with stream.device._lock:
-        stream._reach(stream._queue.record())
+    with stream.device.scheduler.lock:
+        stream.queue.reach(stream.queue.backend.record())
 
 
-class _Recorder(Watcher):
+class _Recorder:
     """A backend has no timers, so each piece of work is timed by waiting for it."""
 
     def __init__(self, profile: Profile) -> None:
@@ -152,22 +154,25 @@ class _Recorder(Watcher):
             activity.duration = time.perf_counter() - self._origin - start
             self._profile.activities.append(activity)
 
-    def __call__(self, proceed: Proceed, invocation: Invocation) -> Sequence[Any]:
-        if is_quiet.get():
-            return proceed(invocation)
-        stream = invocation.plan.device.current_stream()
-        with self._timed(stream, invocation.op.name, "op") as activity:
-            if invocation.fell_back_from:
-                activity.fell_back_from = str(invocation.fell_back_from)
-            outputs = proceed(invocation)
-        activity.nbytes = sum(each.nbytes for each in flatten((*invocation.inputs, *outputs)))
+    def calling(self, proceed: Callable[..., Flat[Array]], call: Invocation) -> Flat[Array]:
+        with self._timed(call.plan.device.current_stream(), call.op.name, "op") as activity:
+            if call.home is not call.plan.device:
+                activity.fell_back_from = str(call.home)
+            outputs = proceed(call)
+        activity.nbytes = sum(each.nbytes for each in (*call.inputs, *outputs.tensors))
         return outputs
 
-    @contextmanager
-    def transferring(self, stream: Stream, name: str, dst: Any, src: Any) -> Iterator[None]:
-        with self._timed(stream, f"({name})", "copy") as activity:
+    def transferring(
+        self,
+        proceed: Callable[..., None],
+        stream: Stream,
+        direction: Direction,
+        dst: Buffer | HostArray,
+        src: Buffer | HostArray,
+    ) -> None:
+        with self._timed(stream, f"({direction})", "copy") as activity:
             activity.nbytes = src.nbytes
-            yield
+            proceed(stream, direction, dst, src)
 
 
 @contextmanager
@@ -182,5 +187,5 @@ def profile() -> Iterator[Profile]:
     ```
     """
     recorder = _Recorder(result := Profile())
-    with watching(recorder), intercept(recorder):
+    with invoke.hooked(recorder.calling), transfer.hooked(recorder.transferring):
         yield result

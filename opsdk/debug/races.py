@@ -2,20 +2,20 @@
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
-from opsdk.errors import SanitizerError
+from opsdk.errors import SanitizerError, about
+from opsdk.runtime import device as points
 from opsdk.runtime.allocator import Storage
-from opsdk.runtime.call import Call, flatten
+from opsdk.runtime.backend import Call
+from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.call_site import CallSite, call_site
-from opsdk.runtime.device import Device
-from opsdk.runtime.stream import Event, Stream
-from opsdk.runtime.tensor import Tensor
-from opsdk.runtime.watch import Watcher
+from opsdk.runtime.device import Device, Direction, Event, Stream
+from opsdk.runtime.flat import flatten
 
 Clock: TypeAlias = dict[int, int]
 """For each stream's number, how many of its commands are known to come first."""
@@ -59,7 +59,7 @@ class _Access(NamedTuple):
         return covers and (self.writes or (self.number == earlier.number and not earlier.writes))
 
 
-class RaceDetector(Watcher):
+class RaceDetector:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._numbers = itertools.count()
@@ -68,10 +68,21 @@ class RaceDetector(Watcher):
         self._events: WeakKeyDictionary[Event, Clock] = WeakKeyDictionary()
         # Kept by device as well, because a stream may be dropped before the device is waited for.
         self._queued: WeakKeyDictionary[Device, Clock] = WeakKeyDictionary()
-        self._accesses: dict[int, list[_Access]] = {}  # By the id of the storage.
+        self._accesses: WeakKeyDictionary[Storage, list[_Access]] = WeakKeyDictionary()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with (
+            points.launch.hooked(self._launching),
+            points.transfer.hooked(self._transferring),
+            points.record.hooked(self._recording),
+            points.wait.hooked(self._waiting),
+            points.synchronized.hooked(self._synchronized),
+        ):
+            yield
 
     def access(
-        self, stream: Stream, name: str, reads: Iterable[Any], writes: Iterable[Any]
+        self, stream: Stream, name: str, reads: Iterable[object], writes: Iterable[object]
     ) -> None:
         """Note a command, or raise if nothing orders it after one that it conflicts with."""
         if stream.device.is_host:
@@ -83,32 +94,33 @@ class RaceDetector(Watcher):
             tick = clock[number] = clock.get(number, 0) + 1
             self._queued.setdefault(stream.device, {})[number] = tick
             uses = []
-            for slots, is_write in (reads, False), (writes, True):
-                for tensor in flatten(slots):
-                    if isinstance(tensor, Tensor):
-                        extent = tensor._offset, tensor._offset + tensor.nbytes
+            for tensors, is_write in (reads, False), (writes, True):
+                for tensor in tensors:
+                    if isinstance(tensor, Buffer):
+                        extent = tensor.offset, tensor.offset + tensor.nbytes
                         access = _Access(number, tick, *extent, is_write, name, str(stream), site)
                         self._check(tensor, access, clock)
-                        uses.append((id(tensor._storage), access))
-            for key, access in uses:
+                        uses.append((tensor.storage, access))
+            for storage, access in uses:
                 kept = [
                     earlier
-                    for earlier in self._accesses.get(key, ())
+                    for earlier in self._accesses.get(storage, ())
                     if not (earlier.precedes(self._host) or access.supersedes(earlier))
                 ]
-                self._accesses[key] = [*kept, access]
+                self._accesses[storage] = [*kept, access]
 
-    def _check(self, tensor: Tensor, access: _Access, clock: Clock) -> None:
-        for earlier in reversed(self._accesses.get(id(tensor._storage), ())):
+    def _check(self, tensor: Buffer, access: _Access, clock: Clock) -> None:
+        for earlier in reversed(self._accesses.get(tensor.storage, ())):
             if access.conflicts(earlier) and not earlier.precedes(clock):
-                raise SanitizerError(
-                    f"{access.name}: two streams race for a {tensor.dtype} {tensor.shape} tensor.\n"
+                error = SanitizerError(
+                    f"two streams race for a {tensor.dtype} {tensor.shape} tensor.\n"
                     f"  first:  {earlier}\n"
                     f"  second: {access}\n"
                     f"Add `second.wait(first.record())` before {access.site}, "
                     f"where first is {earlier.stream} and second is {access.stream}.",
                     "race",
                 )
+                raise about(access.name, error)
 
     def _timeline(self, stream: Stream) -> _Timeline:
         """A stream's timeline. What it is given now follows all that the host has waited for."""
@@ -118,27 +130,36 @@ class RaceDetector(Watcher):
         _merge(timeline.clock, self._host)
         return timeline
 
-    def allocated(self, device: Device, storage: Storage, nbytes: int) -> None:
-        self._accesses.pop(id(storage), None)
+    def _launching(
+        self, proceed: Callable[..., None], stream: Stream, loaded: object, call: Call
+    ) -> None:
+        self.access(stream, call.name, flatten(call.inputs), flatten(call.outputs))
+        proceed(stream, loaded, call)
 
-    def launching(self, stream: Stream, loaded: Any, call: Call) -> Any:
-        self.access(stream, call.name, call.inputs, call.outputs)
-        return loaded
+    def _transferring(
+        self,
+        proceed: Callable[..., None],
+        stream: Stream,
+        direction: Direction,
+        dst: object,
+        src: object,
+    ) -> None:
+        self.access(stream, direction, [src], [dst])
+        proceed(stream, direction, dst, src)
 
-    @contextmanager
-    def transferring(self, stream: Stream, name: str, dst: Any, src: Any) -> Iterator[None]:
-        self.access(stream, name, [src], [dst])
-        yield
-
-    def recorded(self, stream: Stream, event: Event) -> None:
+    def _recording(self, proceed: Callable[..., Event], stream: Stream) -> Event:
+        event = proceed(stream)
         with self._lock:
             self._events[event] = dict(self._timeline(stream).clock)
+        return event
 
-    def waited(self, stream: Stream, event: Event) -> None:
+    def _waiting(self, proceed: Callable[..., None], stream: Stream, event: Event) -> None:
+        proceed(stream, event)
         with self._lock:
             _merge(self._timeline(stream).clock, self._events.get(event, {}))
 
-    def synchronized(self, what: Device | Stream | Event) -> None:
+    def _synchronized(self, proceed: Callable[..., None], what: Device | Stream | Event) -> None:
+        proceed(what)
         with self._lock:
             if isinstance(what, Stream):
                 _merge(self._host, self._timeline(what).clock)

@@ -5,33 +5,36 @@ page. The second time, it starts as another and begins at one. The two results m
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsdk.call.execution import deliver
-from opsdk.call.interception import Invocation, Proceed, intercept
-from opsdk.call.plan import Plan, spec_of
+from opsdk.call.op import Invocation, invoke
+from opsdk.call.plan import Plan
+from opsdk.call.targets import deliver
 from opsdk.debug.fence import Fence
 from opsdk.debug.guard import Guarded
 from opsdk.debug.pages import Edge
 from opsdk.debug.poison import poison_storage, poisoned_numpy
 from opsdk.debug.races import RaceDetector
-from opsdk.debug.snapshot import changed, element_name, filled_with, host_copies, host_copy, named
-from opsdk.errors import SanitizerError
+from opsdk.debug.snapshot import changed, element_name, filled_with, host_copy, named
+from opsdk.dtypes import HostArray
+from opsdk.errors import SanitizerError, about, named_errors
 from opsdk.runtime import arrays
 from opsdk.runtime.allocator import Storage
-from opsdk.runtime.backend import Program
+from opsdk.runtime.arrays import Array
+from opsdk.runtime.backend import Call, Program
 from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.call import Call, flatten, map_slot
-from opsdk.runtime.device import Device
-from opsdk.runtime.stream import Stream
-from opsdk.runtime.watch import Watcher, is_quiet, quietly, watching
+from opsdk.runtime.device import Device, Stream, allocate, launch, load
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.hooks import quietly
+from opsdk.runtime.shapes import Spec, spec_of
+
+Proceed: TypeAlias = Callable[[Invocation], Flat[Array]]
 
 _NAN = 0xFF  # In every floating type, so it spreads to all that is computed from it.
 _TINY = 0xA5
@@ -44,8 +47,8 @@ class _Conditions(NamedTuple):
 
 
 class _Result(NamedTuple):
-    outputs: Sequence[Any]
-    values: dict[str, Any]
+    outputs: Flat[Array]
+    values: dict[str, HostArray]
     """A host copy of each output, by name."""
 
     def equals(self, other: "_Result") -> bool:
@@ -56,52 +59,50 @@ class _Result(NamedTuple):
 _conditions: ContextVar[_Conditions | None] = ContextVar("conditions", default=None)
 
 
-def _c_function(device: Device, loaded: Any) -> CFunction | None:
+def _c_function(device: Device, loaded: object) -> CFunction | None:
     """The kernel behind what a device has loaded, if it is one of the C ABI."""
-    sources = (program.source for program, each in list(device._loaded.items()) if each is loaded)
+    sources = (program.source for program, each in list(device.loaded.items()) if each is loaded)
     source = loaded if isinstance(loaded, CFunction) else next(sources, None)
     return source if isinstance(source, CFunction) else None
 
 
-class _Guards(Watcher):
-    """Poisons what a kernel allocates, and guards what it launches."""
-
-    def allocated(self, device: Device, storage: Storage, nbytes: int) -> None:
-        conditions = _conditions.get()
-        if conditions and not is_quiet.get():
-            poison_storage(device, storage, nbytes, conditions.poison)
-
-    def launching(self, stream: Stream, loaded: Any, call: Call) -> Any:
-        function, conditions = _c_function(stream.device, loaded), _conditions.get()
-        if function is None:
-            return loaded
-        if conditions is None:
-            return stream.device._load(Program("c", Guarded(function)))
-        plan = conditions.plan
-        slots = (*plan.schema.inputs, *plan.schema.outputs) if call.name == plan.schema.name else ()
-        guarded = Guarded(
-            function, [conditions.edge], conditions.poison, [slot.name for slot in slots]
-        )
-        return stream.device._load(Program("c", guarded))
+def _poisoning(
+    proceed: Callable[..., Storage], device: Device, nbytes: int, may_wait: bool = True
+) -> Storage:
+    storage = proceed(device, nbytes, may_wait)
+    if conditions := _conditions.get():
+        poison_storage(device, storage, nbytes, conditions.poison)
+    return storage
 
 
-def _sanitized(races: RaceDetector, proceed: Proceed, invocation: Invocation) -> Sequence[Any]:
-    plan, targets = invocation.plan, invocation.targets
-    if plan.is_empty or is_quiet.get():
-        return proceed(invocation)
-    races.access(plan.device.current_stream(), plan.schema.name, invocation.inputs, targets or ())
+def _guarding(proceed: Callable[..., None], stream: Stream, loaded: object, call: Call) -> None:
+    if function := _c_function(stream.device, loaded):
+        guarded = Guarded(function)
+        if conditions := _conditions.get():
+            schema = conditions.plan.schema
+            slots = (*schema.inputs, *schema.outputs) if call.name == schema.name else ()
+            names = [slot.name for slot in slots]
+            guarded = Guarded(function, [conditions.edge], conditions.poison, names)
+        loaded = load(stream.device, Program("c", guarded))
+    proceed(stream, loaded, call)
 
-    run = partial(_run, proceed, invocation)
+
+def _sanitized(races: RaceDetector, proceed: Proceed, call: Invocation) -> Flat[Array]:
+    plan, targets = call.plan, call.targets
+    kernel = plan.load()
+    if kernel.is_skipped:
+        return proceed(call)
+    written = targets.tensors if targets else ()
+    races.access(plan.device.current_stream(), plan.schema.name, call.inputs, written)
+
+    run = partial(_run, proceed, call)
     result = first = run("end", _NAN)
-    if not (plan.function and plan.device.is_host and _shows_no_poison(first)):
+    if not (kernel.function and plan.device.is_host and _shows_no_poison(first)):
         result = run("start", _TINY)
         if not result.equals(first):
             _check_written(plan, result, run)
-
-    if targets is not None:
-        with quietly():
-            return deliver(plan, result.outputs, targets)
-    return result.outputs
+    with quietly():
+        return deliver(plan.schema, result.outputs, targets) if targets else result.outputs
 
 
 def _shows_no_poison(result: _Result) -> bool:
@@ -131,79 +132,75 @@ def _check_written(plan: Plan, second: _Result, run: Callable[[Edge, int], _Resu
         else:
             fault = f"{where} depends on memory that the kernel never set; nothing starts as zero"
         count = f" ({np.unique(positions).size} of {array.size} elements)"
-        raise SanitizerError(
-            f"{plan.schema.name}: {fault}{count}", "unwritten_output", slot, element
-        )
+        error = SanitizerError(f"{fault}{count}", "unwritten_output", slot, element)
+        raise about(plan.schema.name, error)
 
 
-def _run(proceed: Proceed, invocation: Invocation, edge: Edge, poison: int) -> _Result:
+def _run(proceed: Proceed, call: Invocation, edge: Edge, poison: int) -> _Result:
     """Run a call without touching its targets."""
-    plan, schema = invocation.plan, invocation.plan.schema
+    plan, schema = call.plan, call.plan.schema
     fences: list[Fence] = []
     with quietly():
-        inputs, targets = _private_arguments(invocation, poison, fences)
+        inputs, targets = _private_arguments(call, poison, fences)
     # Read-only pages do for a C kernel what a comparison must do for any other.
-    is_guarded = plan.function is None and _c_function(plan.device, plan.loaded)
-    watched = [None if n in schema.inplace or is_guarded else each for n, each in enumerate(inputs)]
-    before = [(slot, each, _contents(each)) for slot, each in named(schema.inputs, watched)]
+    is_guarded = plan.load().function is None and _c_function(plan.device, plan.load().program)
+    slots = (None if n in schema.inplace or is_guarded else it for n, it in enumerate(inputs.slots))
+    watched = named(schema.inputs, Flat(tuple(slots), inputs.tensors))
+    before = {slot: _contents(array) for slot, array in watched.items()}
 
     token = _conditions.set(_Conditions(plan, edge, poison))
     try:
         with poisoned_numpy(poison):
-            outputs = proceed(replace(invocation, inputs=inputs, targets=targets))
+            outputs = proceed(call._replace(inputs=inputs.tensors, targets=targets))
     finally:
         _conditions.reset(token)
 
     with quietly():
         plan.device.current_stream().synchronize()
-        for fence in fences:
-            fence.check(schema.name)
-    for slot, array, contents in before:
-        _check_unchanged(schema.name, slot, contents, _contents(array))
-    return _Result(outputs, dict(named(schema.outputs, host_copies(outputs))))
+        with named_errors(schema.name):
+            for fence in fences:
+                fence.check()
+            for slot, array in watched.items():
+                _check_unchanged(slot, before[slot], _contents(array))
+    return _Result(outputs, named(schema.outputs, outputs.map(host_copy)))
 
 
 def _private_arguments(
-    invocation: Invocation, poison: int, fences: list[Fence]
-) -> tuple[list[Any], list[Any] | None]:
-    """Inputs and targets for one run. Where there can be no guard pages, they have fences."""
-    plan, schema, device = invocation.plan, invocation.plan.schema, invocation.plan.device
+    call: Invocation, poison: int, fences: list[Fence]
+) -> tuple[Flat[Array], Flat[Array] | None]:
+    """Return inputs and targets for one run. They have fences if they can have no guard pages."""
+    plan, schema, device = call.plan, call.plan.schema, call.plan.device
+    needs_fences = not (device.is_host or "c" in device.formats)
 
-    def fenced_output(slot: str, spec: Any, side: str = "output") -> Any:
-        fences.append(Fence(device, spec, poison, side, slot))
+    def fenced(spec: Spec, index: int, side: str = "output") -> Array:
+        slot = (schema.inputs if side == "input" else schema.outputs)[index]
+        fences.append(Fence(device, spec, poison, side, slot.name))
         return fences[-1].tensor
 
-    def fenced_input(slot: str, tensor: Any) -> Any:
-        copy = fenced_output(slot, spec_of(tensor), "input")
-        arrays.copy_into(copy, tensor)
+    def private(array: Array, index: int) -> Array:
+        if not needs_fences:
+            return arrays.clone(array) if index in schema.inplace else array
+        arrays.copy_into(copy := fenced(spec_of(array), index, "input"), array)
         return copy
 
-    inputs = list(invocation.inputs)
-    targets: list[Any] = [None] * len(schema.outputs)
-    needs_fences = not (device.is_host or "c" in device.formats)
-    for index, slot in enumerate(schema.inputs):
-        if needs_fences:
-            inputs[index] = map_slot(partial(fenced_input, slot.name), inputs[index])
-        elif index in schema.inplace:
-            inputs[index] = map_slot(arrays.clone, inputs[index])
-    for index, (slot, source) in enumerate(zip(schema.outputs, schema.inplace, strict=True)):
-        if source is not None:
-            targets[index] = inputs[source]
-        elif needs_fences and not plan.has_unsized:
-            targets[index] = map_slot(partial(fenced_output, slot.name), plan.outputs[index])
-    return inputs, targets if flatten(targets) else None
+    inputs = Flat(plan.inputs.slots, list(map(private, call.inputs, plan.inputs.owners())))
+    if not needs_fences or plan.load().has_unsized:
+        return inputs, None
+    fresh = zip(plan.outputs.nested(), schema.inplace, strict=True)
+    specs = Flat.of(slot if source is None else None for slot, source in fresh)
+    return inputs, Flat(specs.slots, list(map(fenced, specs.tensors, specs.owners())))
 
 
-def _contents(array: Any) -> Any:
+def _contents(array: Array) -> HostArray:
     return host_copy(arrays.unbroadcast(array) if isinstance(array, np.ndarray) else array)
 
 
-def _check_unchanged(name: str, slot: str, before: Any, after: Any) -> None:
+def _check_unchanged(slot: str, before: HostArray, after: HostArray) -> None:
     positions = changed(before, after)
     if positions.size:
         element = int(positions[0])
         raise SanitizerError(
-            f"{name}: the kernel changed the input {element_name(slot, before.shape, element)} "
+            f"the kernel changed the input {element_name(slot, before.shape, element)} "
             f"from {before.flat[element]} to {after.flat[element]}; "
             "leave it alone, or declare it with SetInplaceMap",
             "input_modified",
@@ -225,9 +222,10 @@ class _Switch:
             self._blocks += 1
             if self._blocks == 1:
                 races = RaceDetector()
-                self._hooks.enter_context(watching(races))
-                self._hooks.enter_context(watching(_Guards()))
-                self._hooks.enter_context(intercept(partial(_sanitized, races)))
+                self._hooks.enter_context(allocate.hooked(_poisoning))
+                self._hooks.enter_context(launch.hooked(_guarding))
+                self._hooks.enter_context(races.watching())
+                self._hooks.enter_context(invoke.hooked(partial(_sanitized, races)))
 
     def off(self) -> None:
         with self._lock:

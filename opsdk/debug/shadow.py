@@ -1,23 +1,24 @@
 """`opsdk.shadow`: finding the first kernel that disagrees with another device."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
-from opsdk.call.interception import Invocation, Proceed, intercept
-from opsdk.debug.snapshot import host_copies
+from opsdk.call.op import Invocation, invoke
+from opsdk.debug.rerun import HostCall, Rerun
+from opsdk.debug.snapshot import host_copy
 from opsdk.debug.tolerance import Difference
 from opsdk.declare.kernel import select
+from opsdk.dtypes import HostArray
 from opsdk.errors import OpError, ShadowError
 from opsdk.runtime import lookup
+from opsdk.runtime.arrays import Array
 from opsdk.runtime.call_site import call_site
 from opsdk.runtime.device import Device
-from opsdk.runtime.watch import is_quiet, quietly
-from opsdk.testing.op.cases import Case
-from opsdk.testing.op.trial import Trial
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.hooks import quietly
 
 
 class Shadow:
@@ -29,18 +30,19 @@ class Shadow:
         """Those for which the shadow device has no kernel."""
         self._device = device
 
-    def __call__(self, proceed: Proceed, invocation: Invocation) -> Sequence[Any]:
-        op, plan, attrs = invocation.op, invocation.plan, list(invocation.attrs)
-        if plan.device is self._device or plan.is_empty or is_quiet.get():
-            return proceed(invocation)
+    def __call__(self, proceed: Callable[..., Flat[Array]], call: Invocation) -> Flat[Array]:
+        op, plan, attrs = call.op, call.plan, list(call.attrs)
+        if plan.device is self._device or plan.load().is_skipped:
+            return proceed(call)
         if select(op.kernels, self._device, plan.dtype) is None:
             self.skipped[op.name] += 1
-            return proceed(invocation)
+            return proceed(call)
 
-        inputs = host_copies(invocation.inputs)  # First, as the call may update them.
-        outputs = proceed(invocation)
-        trial = Trial(op, self._device, plan.dtype, Case("args", inputs, attrs), None)
-        found = self._disagreement(trial, host_copies(outputs))
+        # They are copied first, because the call may update them.
+        inputs = Flat(plan.inputs.slots, call.inputs).map(host_copy)
+        outputs = proceed(call)
+        rerun = Rerun(op, self._device, HostCall(inputs, attrs))
+        found = self._disagreement(rerun, outputs.map(host_copy))
         self.compared[op.name] += 1
         if found is None:
             return outputs
@@ -50,17 +52,17 @@ class Shadow:
             found.slot or None,
             found.element,
         )
-        error.op, error.args = op, tuple(inputs)
-        error.kwargs = dict(zip(op.schema.parameters[len(inputs) :], attrs, strict=True))
+        error.op, error.args = op, tuple(inputs.nested())
+        error.kwargs = dict(zip(op.schema.attr_names, attrs, strict=True))
         raise error
 
-    def _disagreement(self, trial: Trial, outputs: Sequence[Any]) -> Difference | None:
+    def _disagreement(self, rerun: Rerun, outputs: Flat[HostArray]) -> Difference | None:
         with quietly(), np.errstate(all="ignore"):
             try:
-                expected = trial.run(trial.case.inputs)
+                expected = rerun.run(rerun.case.inputs)
             except (OpError, ValueError) as error:
                 return Difference(f"it ran, but {self._device} raised {error!r}", "")
-            return trial.difference(outputs, expected, f"{self._device} gives")
+            return rerun.difference(outputs, expected, f"{self._device} gives")
 
 
 @contextmanager
@@ -74,5 +76,5 @@ def shadow(device: str | Device = "cpu") -> Iterator[Shadow]:
         y = model(x_on_npu)
     ```
     """
-    with intercept(counts := Shadow(lookup.device(device))):
+    with invoke.hooked(counts := Shadow(lookup.device(device))):
         yield counts

@@ -1,52 +1,53 @@
 """Host copies of a call's tensors, and comparing them byte for byte."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opsdk.declare.slots import Slot
-from opsdk.dtypes import as_dtype
-from opsdk.runtime.call import map_slot, members
+from opsdk.dtypes import HostArray
+from opsdk.runtime.arrays import Array, native_copy
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.hooks import quietly
 from opsdk.runtime.tensor import Tensor
-from opsdk.runtime.watch import quietly
+
+T = TypeVar("T")
 
 
-def host_copy(array: Any) -> NDArray[Any]:
+def host_copy(array: Array) -> HostArray:
     """A contiguous copy. The wait that it takes does not count as the program's."""
     if isinstance(array, Tensor):
         with quietly():
             values = array.numpy()
         return np.array(values, order="C") if array.device.is_host else values
-    return np.array(array, as_dtype(array.dtype), order="C")
+    return native_copy(array)
 
 
-def host_copies(slots: Sequence[Any]) -> list[Any]:
-    return [map_slot(host_copy, slot) for slot in slots]
+def named(slots: Sequence[Slot], flat: Flat[T]) -> dict[str, T]:
+    """Return the tensors by names such as "x" and "xs[2]"."""
+    return {
+        f"{slot.name}[{n}]" if slot.vec else slot.name: tensor
+        for index, slot in enumerate(slots)
+        for n, tensor in enumerate(flat.slot(index))
+    }
 
 
-def named(slots: Sequence[Slot], values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """Each tensor, with a name such as "x" or "xs[2]"."""
-    for slot, value in zip(slots, values, strict=True):
-        for n, member in enumerate(members(value)):
-            yield f"{slot.name}[{n}]" if slot.vec else slot.name, member
-
-
-def _words(array: NDArray[Any]) -> NDArray[Any]:
+def _words(array: HostArray) -> HostArray:
     """A contiguous array's bits, with a row for each element."""
     width = min(array.itemsize, 8)
     return array.reshape(-1).view(f"u{width}").reshape(-1, array.itemsize // width)
 
 
-def changed(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.intp]:
+def changed(a: HostArray, b: HostArray) -> NDArray[np.intp]:
     """The positions at which two snapshots differ. If their shapes do, that is position 0."""
     if a.shape != b.shape or a.dtype != b.dtype:
         return np.zeros(1, np.intp)
     return np.flatnonzero(_words(a) != _words(b)) // max(a.itemsize // 8, 1)
 
 
-def filled_with(array: NDArray[Any], byte: int) -> NDArray[np.bool_]:
+def filled_with(array: HostArray, byte: int) -> NDArray[np.bool_]:
     """For each element in row-major order, whether all of its bytes are `byte`."""
     words = _words(array)
     same = words == int.from_bytes(bytes([byte]) * words.itemsize)

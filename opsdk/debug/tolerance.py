@@ -1,18 +1,15 @@
 """When two results agree, allowing for rounding and for nothing else."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opsdk.debug.snapshot import changed, element_name
-from opsdk.dtypes import DType, traits
-from opsdk.runtime.call import flatten, map_slot
-
-Array = NDArray[Any]
+from opsdk.dtypes import DType, HostArray, traits
+from opsdk.runtime.flat import Flat
 
 
 class Limits(NamedTuple):
@@ -37,18 +34,18 @@ def limits(dtype: DType) -> Limits:
     return _LIMITS[traits(dtype).name]
 
 
-def is_inexact(array: Array) -> bool:
+def is_inexact(array: HostArray) -> bool:
     return traits(array.dtype).kind in ("float", "complex")
 
 
-def widened(array: Array) -> Array:
+def widened(array: HostArray) -> HostArray:
     """A copy in the widest dtype of its kind."""
     wide = {"float": np.float64, "complex": np.complex128, "int": np.int64}
     keep = array.dtype == np.uint64
     return array.astype(array.dtype if keep else wide.get(traits(array.dtype).kind, array.dtype))
 
 
-def typical(array: Array) -> float:
+def typical(array: HostArray) -> float:
     """The median magnitude of the elements that have one."""
     magnitudes = np.abs(widened(array.reshape(-1)[:: 1 + array.size // 1024]))
     magnitudes = np.sort(magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)])
@@ -58,18 +55,20 @@ def typical(array: Array) -> float:
 class Tolerance:
     """For the outputs of a call with these inputs."""
 
-    def __init__(self, inputs: Sequence[Any]) -> None:
+    def __init__(self, inputs: Flat[HostArray]) -> None:
         self._inputs = inputs
-        self._inexact = [array for array in flatten(inputs) if is_inexact(array)]
+        self._inexact = [array for array in inputs.tensors if is_inexact(array)]
 
     def _precision(self, dtype: DType) -> tuple[float, float]:
         """The epsilon and the relative tolerance, by the coarsest dtype that took part."""
         coarsest = max(map(limits, [dtype, *(array.dtype for array in self._inexact)]))
-        terms = max((array.size for array in flatten(self._inputs)), default=1)
+        terms = max((array.size for array in self._inputs.tensors), default=1)
         summing = 4 * min(coarsest.eps, _SINGLE.eps) * math.sqrt(terms)  # Halves add in float32.
         return coarsest.eps + summing, coarsest.rtol + summing
 
-    def exceeded(self, actual: Array, expected: Array, slack: Array | float = 0.0) -> Array:
+    def exceeded(
+        self, actual: HostArray, expected: HostArray, slack: HostArray | float = 0.0
+    ) -> HostArray:
         """For each element, whether it is wrong. NaN matches only NaN."""
         expected = expected.astype(actual.dtype, order="C")
         if not is_inexact(actual):
@@ -86,22 +85,24 @@ class Tolerance:
         close = np.isfinite(b) & (np.abs(a - b) <= atol + rtol * np.abs(b) + slack)
         return np.asarray(~(close | (a == b) | (np.isnan(a) & np.isnan(b))))
 
-    def sensitivity(self, function: Callable[[list[Any]], Array | None], output: Array) -> Array:
+    def sensitivity(
+        self, function: Callable[[Flat[HostArray]], HostArray | None], output: HostArray
+    ) -> HostArray:
         """How far an output moves when the inputs move by a rounding error.
 
         This is what a long sum that happens to come to almost nothing may be off by.
         """
         rng, (eps, _) = np.random.default_rng(0), self._precision(output.dtype)
 
-        def nudged(by: float, array: Array) -> Array:
+        def nudged(by: float, array: HostArray) -> HostArray:
             if not is_inexact(array):
                 return array.copy()
             return np.asarray(
                 widened(array) * (1 + by * rng.choice([-1, 1], array.shape)), array.dtype
             )
 
-        def moved(by: float) -> Array:
-            result = function([map_slot(partial(nudged, by), slot) for slot in self._inputs])
+        def moved(by: float) -> HostArray:
+            result = function(self._inputs.map(partial(nudged, by)))
             if result is None or result.shape != output.shape:
                 return np.full(output.shape, np.nan)
             return widened(result)
@@ -120,7 +121,7 @@ class Difference(NamedTuple):
 
     @classmethod
     def first(
-        cls, slot: str, wrong: Array, actual: Array, expected: Array, source: str
+        cls, slot: str, wrong: HostArray, actual: HostArray, expected: HostArray, source: str
     ) -> "Difference":
         element = int(np.argmax(wrong))
         text = (

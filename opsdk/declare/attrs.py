@@ -4,11 +4,15 @@ import ast
 import numbers
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from types import GenericAlias
+from typing import Any, TypeAlias
 
-from opsdk.dtypes import traits
+from opsdk.dtypes import HostArray, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, OpError, named_errors
 from opsdk.runtime.conversion import as_array
+
+Scalar: TypeAlias = bool | int | float | str
+AttrValue: TypeAlias = Scalar | list[Scalar]
 
 # In the order of OPSDK_ATTR_BOOL and the rest in kernel.h.
 _SCALARS = (bool, int, float, str)
@@ -43,8 +47,12 @@ class Attr:
     def type_name(self) -> str:
         return f"list[{self.scalar.__name__}]" if self.is_list else self.scalar.__name__
 
-    def coerce(self, value: object) -> Any:
-        """`value` as exactly this attr's type. A list is always a new one."""
+    @property
+    def annotation(self) -> object:
+        return GenericAlias(list, self.scalar) if self.is_list else self.scalar
+
+    def coerce(self, value: object) -> AttrValue:
+        """Return `value` as exactly this attr's type. A list is always a new one."""
         if not self.is_list:
             return self._scalar(value)
         if isinstance(value, list | tuple | range):
@@ -53,7 +61,7 @@ class Attr:
             return [self._scalar(element) for element in array]
         raise self._wrong_type(value)
 
-    def _scalar(self, value: Any) -> Any:
+    def _scalar(self, value: Any) -> Scalar:
         if type(value) is not self.scalar:
             value = self._converted(value)
         if self.scalar is int and not -(2**63) <= value < 2**63:
@@ -62,9 +70,9 @@ class Attr:
             raise InvalidArgumentError(
                 f"attr '{self.name}' must be Unicode text with no NUL, received {value!r}"
             )
-        return value
+        return value  # type: ignore[no-any-return]
 
-    def _converted(self, value: Any) -> Any:
+    def _converted(self, value: object) -> object:
         if isinstance(value, str):
             if self.scalar is str:
                 return str.__str__(value)  # A subclass, such as an enum, may print otherwise.
@@ -87,7 +95,7 @@ class Attr:
         except OverflowError:
             raise InvalidArgumentError(f"attr '{self.name}' is too large for a float") from None
 
-    def _array(self, tensor: Any) -> Any:
+    def _array(self, tensor: object) -> HostArray:
         with named_errors(f"attr '{self.name}'"):
             return as_array(tensor)
 
@@ -121,10 +129,10 @@ def parse_attr(text: str) -> Attr:
         raise InvalidArgumentError(
             f"the default of attr '{name}' must be a {attr.type_name} literal, received {default!r}"
         ) from None
-    return replace(attr, default=tuple(value) if attr.is_list else value)
+    return replace(attr, default=tuple(value) if isinstance(value, list) else value)
 
 
-def _literal(text: str, scalar: type) -> Any:
+def _literal(text: str, scalar: type) -> object:
     """A Python literal, which may use C++'s braces, true and false, or name inf and nan."""
     if text.startswith("{") and text.endswith("}"):
         text = f"[{text[1:-1]}]"

@@ -1,9 +1,8 @@
 """All that an author says of an op, validated."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+from opsdk.declare.function import Function
 from opsdk.declare.gradient import Gradient
 from opsdk.declare.inference import Inference
 from opsdk.declare.kernel import Registration
@@ -17,7 +16,13 @@ class Declaration:
     inference: Inference
     kernels: tuple[Registration, ...]
     gradient: Gradient | None = None
-    reference: Callable[..., Any] | None = None
-    examples: Callable[..., Any] | None = None
+    reference: Function | None = None
+    examples: Function | None = None
+    # Only the standard ops set the rest.
     dtypes: DTypeSet | None = None
-    """Those for which it has a meaning. A plugin's kernel takes them unless it lists its own."""
+    """The dtypes for which the op has a meaning. A plugin's kernel that lists none takes these."""
+    same_as: str | None = None
+    """The name of an op that computes the same, and whose Python kernels serve this one too."""
+    skips_empty: bool = False
+    """Whether the empty tensors of a Vec are left out of inference, and hidden from the kernel."""
+    positional_out: bool = False

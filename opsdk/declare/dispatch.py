@@ -1,9 +1,9 @@
 """Decorators that say which dtypes a kernel takes: Paddle's PD_DISPATCH_* macros."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import dataclass, replace
-from typing import Any
 
+from opsdk.declare.function import Function
 from opsdk.declare.kernel import Kernel
 from opsdk.declare.python_kernel import as_kernel
 from opsdk.dtypes import COMPLEX, FLOATING, HALF, INTEGRAL, DTypeSet
@@ -16,7 +16,7 @@ class Dispatch:
 
     dtypes: DTypeSet
 
-    def __call__(self, kernel: Kernel | Callable[..., Any]) -> Kernel:
+    def __call__(self, kernel: Kernel | Function) -> Kernel:
         inner = as_kernel(kernel)
         return replace(inner, dtypes=self.dtypes | (inner.dtypes or ()))
 

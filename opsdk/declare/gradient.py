@@ -1,55 +1,67 @@
 """How a grad op's slots connect to those of the op that it differentiates."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from opsdk.declare.schema import Schema, find_slot
 from opsdk.declare.slots import Grad, Slot
 from opsdk.errors import InvalidArgumentError
+from opsdk.runtime.flat import Flat
 
-if TYPE_CHECKING:
-    from opsdk.call.op import Op
+T = TypeVar("T")
+
+Side: TypeAlias = Literal["input", "output", "output_grad"]
 
 
-class Source(NamedTuple):
-    side: Literal["input", "output", "output_grad"]
-    position: int
+class Origin(NamedTuple):
+    """A slot of the forward op."""
+
+    side: Side
+    slot: int
 
 
 @dataclass(frozen=True)
 class Gradient:
-    op: Op
-    sources: tuple[Source, ...]
+    reads: tuple[Origin, ...]
     """Where each input of the grad op comes from."""
-    targets: tuple[int, ...]
-    """For each output of the grad op, the input whose gradient it is."""
+    wrt: tuple[int, ...]
+    """For each output of the grad op, the forward op's input whose gradient it is."""
     attrs: tuple[int, ...]
-    """For each attr of the grad op, the forward op's attr."""
+    """For each attr of the grad op, the index of the forward op's attr."""
+
+    def gather(self, inputs: Flat[T], outputs: Flat[T], output_grads: Flat[T]) -> Flat[T]:
+        """Return the grad op's inputs, from the tensors of a forward call."""
+        sides = {"input": inputs, "output": outputs, "output_grad": output_grads}
+        return Flat.of([sides[side].nested()[slot] for side, slot in self.reads])
+
+    def gather_attrs(self, attrs: Sequence[T]) -> list[T]:
+        return [attrs[index] for index in self.attrs]
+
+    def differentiates(self, output: int) -> bool:
+        """Whether the grad op reads this output's gradient. If not, the output is a constant."""
+        return Origin("output_grad", output) in self.reads
 
 
-def connect(schema: Schema, grad_op: Op) -> Gradient:
-    """Match a grad op to the forward op's schema, or say what does not match."""
-    grad = grad_op.schema
-    sides: dict[Any, Sequence[Slot]] = {
+def connect(schema: Schema, grad: Schema) -> Gradient:
+    """Match a grad op's schema to the forward op's, or say what does not match."""
+    sides: dict[Side, Sequence[Slot]] = {
         "input": schema.inputs,
         "output": schema.outputs,
         "output_grad": [Grad(slot) for slot in schema.outputs],
     }
 
-    def source(slot: Slot) -> Source:
+    def origin(slot: Slot) -> Origin:
         for side, slots in sides.items():
             if (index := find_slot(slots, slot)) is not None:
                 _check_form(grad, slot, slots[index], is_input=True)
-                return Source(side, index)
+                return Origin(side, index)
         offered = [each for slots in sides.values() for each in slots]
         raise InvalidArgumentError(
             f"the input {slot} of the grad op {grad.name} names nothing; choose from {offered}"
         )
 
-    def target(slot: Slot) -> int:
+    def primal(slot: Slot) -> int:
         index = find_slot(schema.inputs, slot.primal) if slot.grad_order else None
         if index is None:
             offered = [Grad(each) for each in schema.inputs if not each.lod]
@@ -66,15 +78,15 @@ def connect(schema: Schema, grad_op: Op) -> Gradient:
                 f"the grad op {grad.name} has the attr '{attr.name}: {attr.type_name}', and this "
                 "op does not; declare it on both, with one type"
             )
-    sources = tuple(map(source, grad.inputs))
-    targets = tuple(map(target, grad.outputs))
-    if not any(each.side == "output_grad" for each in sources):
+    reads = tuple(map(origin, grad.inputs))
+    wrt = tuple(map(primal, grad.outputs))
+    if not any(each.side == "output_grad" for each in reads):
         raise InvalidArgumentError(
             f"the grad op {grad.name} takes no output's gradient; "
             f"add one of {sides['output_grad']} to its inputs"
         )
     attrs = tuple(forward_attrs.index((attr.name, attr.type_name)) for attr in grad.attrs)
-    return Gradient(grad_op, sources, targets, attrs)
+    return Gradient(reads, wrt, attrs)
 
 
 def _check_form(grad: Schema, slot: Slot, forward: Slot, *, is_input: bool) -> None:

@@ -1,67 +1,54 @@
 """The shapes and dtypes of an op's outputs, from those of its inputs."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
-from opsdk.declare.python_kernel import name_of, signature_of
+from opsdk.declare.function import Function, SlotFunction, name_of, signature_of
 from opsdk.declare.schema import Schema, find_slot
 from opsdk.declare.slots import Slot
-from opsdk.dtypes import DType, as_dtype
-from opsdk.errors import InferenceError, InvalidArgumentError, InvalidTypeError, OpError
-from opsdk.runtime.call import Spec, flatten, map_slot, members
-from opsdk.runtime.shapes import Shape, broadcast_shapes, checked_nbytes
+from opsdk.dtypes import as_dtype
+from opsdk.errors import (
+    InferenceError,
+    InvalidArgumentError,
+    InvalidTypeError,
+    OpError,
+    named_errors,
+)
+from opsdk.runtime.flat import Flat, Nested
+from opsdk.runtime.shapes import Spec, broadcast_shapes, checked_nbytes
 
-_UNSAID: Any = object()  # An output that the author's function did not speak of.
+_UNSAID = object()  # An output that the author's function did not speak of.
 
 
-@dataclass(frozen=True)
-class InferFn:
-    """An author's shape or dtype function."""
-
-    function: Callable[..., Any]
-    attrs: tuple[int, ...]
-    """The indices of the attrs that it names."""
-
-    @classmethod
-    def checked(cls, function: Callable[..., Any], schema: Schema, method: str) -> "InferFn":
-        if not callable(function):
-            raise InvalidTypeError(f"{method} needs a function, received {function!r}")
-        signature = signature_of(function)
-        if signature is None:
-            return cls(function, ())
-        takes_all = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
-        named = {
-            attr.name: index
-            for index, attr in enumerate(schema.attrs)
-            if takes_all or attr.name in signature.parameters
-        }
-        try:
-            signature.bind(*schema.inputs, **named)
-        except TypeError as error:
-            expected = ", ".join(slot.name for slot in schema.inputs)
-            raise InvalidArgumentError(
-                f"the parameters of {name_of(function)}{signature}, given to {method}, do not "
-                f"match ({error}); it takes ({expected}), and then any attrs by name"
-            ) from None
-        return cls(function, tuple(named.values()))
+def infer_fn(function: Function, schema: Schema, method: str) -> SlotFunction:
+    """Check the shape or dtype function that an author gave to the builder's `method`."""
+    if not callable(function):
+        raise InvalidTypeError(f"{method} needs a function, received {function!r}")
+    try:
+        return SlotFunction.matching(function, schema)
+    except TypeError as error:
+        expected = ", ".join(slot.name for slot in schema.inputs)
+        raise InvalidArgumentError(
+            f"the parameters of {name_of(function)}{signature_of(function)}, given to {method}, do "
+            f"not match ({error}); it takes ({expected}), and then any attrs by name"
+        ) from None
 
 
 @dataclass(frozen=True)
 class Inference:
     schema: Schema
-    shape_fn: InferFn | None
-    dtype_fn: InferFn | None
+    shape_fn: SlotFunction | None
+    dtype_fn: SlotFunction | None
     broadcasts: bool
     """Whether the default shape is that of the inputs, broadcast."""
 
     @cached_property
-    def attrs(self) -> tuple[int, ...]:
-        """The indices of the attrs that the outputs depend on."""
-        functions = (self.shape_fn, self.dtype_fn)
-        return tuple(sorted({index for each in functions if each for index in each.attrs}))
+    def attrs(self) -> frozenset[str]:
+        """The names of the attrs that the outputs depend on."""
+        return frozenset(name for fn in (self.shape_fn, self.dtype_fn) if fn for name in fn.attrs)
 
     @cached_property
     def _models(self) -> tuple[int | None, ...]:
@@ -87,82 +74,75 @@ class Inference:
                     "add SetInferShapeFn, and return a list of shapes for it"
                 )
 
-    def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], lead: int | None) -> list[Any]:
-        """The outputs' `Spec`s from the inputs'. `lead` is the index of the dispatch input."""
+    def __call__(
+        self, inputs: Flat[Spec], attrs: Mapping[str, object], lead: int | None, symbolic: bool
+    ) -> Flat[Spec]:
+        """Infer the outputs. `lead` is the index of the dispatch input.
+
+        Sizes that may be `symbolic` are left unchecked, until the compiled code makes the call.
+        """
         shapes = self._ask(self.shape_fn, "shape", inputs, attrs)
         dtypes = self._ask(self.dtype_fn, "dtype", inputs, attrs)
-        outputs = []
+        given = inputs.nested()
+        outputs: list[Nested[Spec]] = []
         for index, slot in enumerate(self.schema.outputs):
-            if (source := self.schema.inplace[index]) is not None:
-                outputs.append(inputs[source])
-                continue
-            model = self._models[index]
-            like = inputs[model] if model is not None else None if lead is None else inputs[lead]
-            if shapes[index] is _UNSAID and model is not None and like is None and slot.optional:
+            model, shape = self._models[index], shapes[index]
+            like = None if model is None else given[model]
+            follows_absent = model is not None and like is None and shape is _UNSAID
+            if self.schema.inplace[index] is not None:
+                outputs.append(like)
+            elif slot.optional and (shape is None or follows_absent):
                 outputs.append(None)
             else:
-                like = like if like is not None or lead is None else inputs[lead]
-                outputs.append(self._output(slot, shapes[index], dtypes[index], like, inputs))
-        return outputs
+                like = given[lead] if like is None and lead is not None else like
+                specs = [
+                    self._spec(slot, *each, inputs, symbolic)
+                    for each in _members(slot, shape, dtypes[index], like, given)
+                ]
+                outputs.append(specs if slot.vec else specs[0])
+        return Flat.of(outputs)
 
     def _ask(
-        self, fn: InferFn | None, field: str, inputs: Sequence[Any], attrs: Sequence[Any]
-    ) -> list[Any]:
-        """Call an author's function, and spread its answer over the outputs."""
+        self,
+        fn: SlotFunction | None,
+        field: Literal["shape", "dtype"],
+        inputs: Flat[Spec],
+        attrs: Mapping[str, object],
+    ) -> list[object]:
+        """Call an author's function, and return its answer for each output."""
         schema = self.schema
         if fn is None:
             return [_UNSAID] * len(schema.outputs)
-        given = [map_slot(operator.attrgetter(field), slot) for slot in inputs]
+        given = inputs.map(operator.attrgetter(field)).nested()
         try:
-            answer = fn.function(*given, **{schema.attrs[n].name: attrs[n] for n in fn.attrs})
+            answer: Any = fn(given, attrs)
         except Exception as error:
             if not isinstance(error, OpError):
                 error.add_note(f"The {field} function of {schema.name} gets {field}s: {given}")
             raise
-        fresh = [index for index, source in enumerate(schema.inplace) if source is None]
         if not _lists_several(answer, field):
-            answers = [answer] * (len(fresh) if field == "dtype" else 1)
+            answers = [answer] * (len(schema.fresh_outputs) if field == "dtype" else 1)
         elif len(schema.outputs) == 1 and schema.outputs[0].vec:
             nested = len(answer) == 1 and _lists_several(answer[0], field)
             answers = [answer[0] if nested else answer]
         else:
             answers = list(answer)
-        if len(answers) == len(schema.outputs):
-            return answers
-        if len(answers) != len(fresh):
+        spread = schema.spread(answers, [_UNSAID] * len(schema.inputs))
+        if spread is None:
             raise InferenceError(
-                f"the {field} function must return one {field} for each of {len(fresh)} outputs, "
-                f"and returned {answer!r}"
+                f"the {field} function must return one {field} for each of "
+                f"{len(schema.fresh_outputs)} outputs, and returned {answer!r}"
             )
-        by_index = dict(zip(fresh, answers, strict=True))
-        return [by_index.get(index, _UNSAID) for index in range(len(schema.outputs))]
-
-    def _output(self, slot: Slot, shape: Any, dtype: Any, like: Any, inputs: Sequence[Any]) -> Any:
-        if shape is None and slot.optional:
-            return None
-        models: Sequence[Spec] = members(like)
-        if not slot.vec:
-            return self._spec(slot, shape, dtype, models[0] if models else None, inputs)
-        if shape is _UNSAID:
-            vecs = (each for each in (like, *inputs) if type(each) is list)
-            models = next(vecs, [])
-            shape = [model.shape for model in models]
-        if not isinstance(shape, list | tuple):
-            raise InferenceError(f"output '{slot.name}' needs a list of shapes, received {shape!r}")
-        dtypes = dtype if isinstance(dtype, list | tuple) else [dtype] * len(shape)
-        if len(dtypes) != len(shape):
-            raise InferenceError(
-                f"output '{slot.name}' was given {len(shape)} shapes and {len(dtypes)} dtypes"
-            )
-        if len(models) != len(shape):
-            models = list(models[:1]) * len(shape)
-        return [
-            self._spec(slot, shape[n], dtypes[n], models[n] if models else None, inputs)
-            for n in range(len(shape))
-        ]
+        return spread
 
     def _spec(
-        self, slot: Slot, shape: Any, dtype: Any, like: Spec | None, inputs: Sequence[Any]
+        self,
+        slot: Slot,
+        shape: Any,
+        dtype: object,
+        like: Spec | None,
+        inputs: Flat[Spec],
+        symbolic: bool,
     ) -> Spec:
         if shape is _UNSAID or dtype is _UNSAID:
             if like is None:
@@ -171,31 +151,45 @@ class Inference:
                 )
             dtype = like.dtype if dtype is _UNSAID else dtype
             if shape is _UNSAID and self.broadcasts:
-                shape = broadcast_shapes(*(spec.shape for spec in flatten(inputs)))
+                shape = broadcast_shapes(*(spec.shape for spec in inputs.tensors))
             shape = like.shape if shape is _UNSAID else shape
-        return _checked_spec(slot, shape, dtype)
+        try:
+            spec = Spec(as_dtype(dtype), tuple(shape if symbolic else map(operator.index, shape)))
+        except TypeError:
+            raise InferenceError(
+                f"output '{slot.name}' needs a tuple of ints and one of opsdk's dtypes, "
+                f"but was inferred as {shape!r} and {dtype!r}"
+            ) from None
+        if not symbolic:
+            with named_errors(f"output '{slot.name}'"):
+                checked_nbytes(tuple(1 if size == -1 else size for size in spec.shape), spec.dtype)
+        return spec
 
 
-def _lists_several(answer: Any, field: str) -> bool:
+def _members(
+    slot: Slot, shape: object, dtype: object, like: Nested[Spec], inputs: Sequence[Nested[Spec]]
+) -> list[tuple[object, object, Spec | None]]:
+    """For each tensor of an output: the shape and dtype that were said, and what it is like."""
+    models = like if isinstance(like, list) else [like] if like else []
+    first = models[0] if models else None
+    if not slot.vec:
+        return [(shape, dtype, first)]
+    if shape is _UNSAID:
+        models = next((each for each in (like, *inputs) if isinstance(each, list)), [])
+        shape = [model.shape for model in models]
+    if not isinstance(shape, list | tuple):
+        raise InferenceError(f"output '{slot.name}' needs a list of shapes, received {shape!r}")
+    dtypes = dtype if isinstance(dtype, list | tuple) else [dtype] * len(shape)
+    if len(dtypes) != len(shape):
+        raise InferenceError(
+            f"output '{slot.name}' was given {len(shape)} shapes and {len(dtypes)} dtypes"
+        )
+    likes = models if len(models) == len(shape) else [first] * len(shape)
+    return list(zip(shape, dtypes, likes, strict=True))
+
+
+def _lists_several(answer: object, field: str) -> bool:
     """Whether `answer` is a list of shapes or dtypes, and not one alone."""
     if not isinstance(answer, list | tuple):
         return False
-    if field == "dtype":
-        return True
-    return any(each is None or isinstance(each, list | tuple) for each in answer)
-
-
-def _checked_spec(slot: Slot, shape: Any, dtype: Any) -> Spec:
-    try:
-        sizes: Shape = tuple(map(operator.index, shape))
-        checked: DType = as_dtype(dtype)
-    except TypeError:
-        raise InferenceError(
-            f"output '{slot.name}' needs a tuple of ints and one of opsdk's dtypes, "
-            f"but was inferred as {shape!r} and {dtype!r}"
-        ) from None
-    try:
-        checked_nbytes(tuple(1 if size == -1 else size for size in sizes), checked)
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(f"output '{slot.name}': {error}") from None
-    return Spec(checked, sizes)
+    return field == "dtype" or any(isinstance(each, list | tuple | None) for each in answer)

@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, get_args
+from typing import ClassVar, Literal, NamedTuple, TypeAlias, get_args
 
 from opsdk import dtypes as dtype_sets
 from opsdk.declare.schema import Schema, is_identifier
 from opsdk.dtypes import DType, DTypeSet
-from opsdk.errors import AlreadyExistsError, InvalidArgumentError
+from opsdk.errors import AlreadyExistsError, InvalidArgumentError, UnimplementedError
+from opsdk.runtime import lookup
 from opsdk.runtime.backend import Program
 from opsdk.runtime.device import Device
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.shapes import Spec
 
 Layout: TypeAlias = Literal["contiguous", "strided", "elementwise"]
 """What a kernel can take. "elementwise" is "strided" for a kernel that reads each position before
@@ -26,10 +29,6 @@ class Kernel(ABC):
     """The formats of program that it can become. A Python kernel has none."""
     is_elementwise: ClassVar[bool] = False
     """Whether it broadcasts its inputs, and has the layout "elementwise"."""
-    allocates_outputs: ClassVar[bool] = False
-    """Whether it allocates every output that is not in place, whatever was inferred."""
-    overrules_inference: ClassVar[bool] = False
-    """Whether the outputs that it allocates stand, so that a call need not infer them."""
 
     @abstractmethod
     def check(self, schema: Schema) -> None:
@@ -37,13 +36,13 @@ class Kernel(ABC):
 
 
 class Request(NamedTuple):
-    """What a program is wanted for. Each slot holds a `Spec`, a list of them, or None."""
+    """What a program is wanted for."""
 
     format: str
     schema: Schema
     dtype: DType
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
+    inputs: Flat[Spec]
+    outputs: Flat[Spec]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,6 +96,10 @@ class Registration:
         return self.device is not None or device.is_host
 
 
+class MissingKernelError(UnimplementedError):
+    """The one failure that `opsdk.fallback` mends."""
+
+
 def tie(first: Registration, second: Registration, where: str) -> str:
     return (
         f"two kernels tie for {where}: {first}, and {second}; "
@@ -112,6 +115,26 @@ def select(
     if len(able) > 1 and able[0].precedence == able[1].precedence:
         raise AlreadyExistsError(tie(able[0], able[1], f"{dtype} on {device}"))
     return able[0] if able and dtype in device.dtypes else None
+
+
+def choose(registrations: Sequence[Registration], device: Device, dtype: DType) -> Registration:
+    """Select a kernel, or else say which devices and dtypes have one."""
+    if chosen := select(registrations, device, dtype):
+        return chosen
+    support = {each.kind: supported_dtypes(registrations, each) for each in lookup.devices()}
+    kinds: dict[str, list[str]] = {}
+    for kind, dtypes in support.items():
+        if dtypes:
+            kinds.setdefault(str(dtypes), []).append(kind)
+    for each in registrations:
+        if each.device not in (None, *support):
+            kinds.setdefault(str(each.dtypes), []).append(f"{each.device} (which has no device)")
+    existing = "; ".join(f"{dtypes} on {', '.join(names)}" for dtypes, names in kinds.items())
+    message = f"no kernel for {dtype} on {device}. It has {existing or 'none: add SetKernelFn'}"
+    host = lookup.host()
+    if not device.is_host and dtype in support[host.kind]:
+        message += f'. To run it there, use `with opsdk.fallback("{host}"):`'
+    raise MissingKernelError(message)
 
 
 def supported_dtypes(registrations: Sequence[Registration], device: Device) -> DTypeSet:

@@ -1,40 +1,29 @@
 """Kernels that are Python functions."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from opsdk.declare.function import Function, name_of, signature_of
 from opsdk.declare.kernel import Kernel, Layout, Registration
 from opsdk.declare.schema import RESERVED, Schema
 from opsdk.dtypes import DType
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 
 
-def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
-    """None for those built-ins that publish no signature."""
-    try:
-        return inspect.signature(function)
-    except ValueError:
-        return None
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", None) or repr(function)
-
-
 def _by_keyword(
-    function: Callable[..., Any], names: Sequence[str], /, *inputs: Any, **others: Any
-) -> Any:
+    function: Function, names: Sequence[str], /, *inputs: object, **others: object
+) -> object:
     return function(**dict(zip(names, inputs, strict=True)), **others)
 
 
 @dataclass(frozen=True, eq=False)
 class PythonKernel(Kernel):
-    function: Callable[..., Any]
+    function: Function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         """A decorated function can still be called."""
         return self.function(*args, **kwargs)
 
@@ -51,7 +40,7 @@ class PythonKernel(Kernel):
     def _input_parameters(self, schema: Schema) -> tuple[list[str], bool]:
         """The parameters that receive the inputs, and whether they have to go by keyword."""
         assert self._signature is not None
-        others = {*RESERVED, *(attr.name for attr in schema.attrs)}
+        others = {*RESERVED, *schema.attr_names}
         positional = [
             name
             for name, parameter in self._signature.parameters.items()
@@ -64,7 +53,7 @@ class PythonKernel(Kernel):
         if self._signature is None:
             return
         inputs = [slot.name for slot in schema.inputs]
-        attrs = [attr.name for attr in schema.attrs]
+        attrs = schema.attr_names
         keywords = dict.fromkeys([*attrs, *filter(self.names, RESERVED)])
         receivers, by_keyword = self._input_parameters(schema)
         try:
@@ -82,7 +71,7 @@ class PythonKernel(Kernel):
                 f"write it as {name_of(self.function)}({expected}), and add ctx or data_t if needed"
             ) from None
 
-    def bind(self, schema: Schema, dtype: DType) -> Callable[..., Any]:
+    def bind(self, schema: Schema, dtype: DType) -> Function:
         """A function that takes the inputs by position, and the attrs and any ctx by keyword."""
         function = self.function
         if self._signature is not None:

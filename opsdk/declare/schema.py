@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 from opsdk.declare.attrs import Attr
 from opsdk.declare.slots import Slot, as_slot
 from opsdk.errors import InvalidArgumentError
+
+T = TypeVar("T")
 
 RESERVED = ("ctx", "data_t")
 
@@ -27,9 +29,27 @@ class Schema:
     dispatch_input: int | None = None
 
     @cached_property
+    def attr_names(self) -> tuple[str, ...]:
+        return tuple(attr.name for attr in self.attrs)
+
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         """The names of the inputs and then the attrs."""
-        return (*(slot.name for slot in self.inputs), *(attr.name for attr in self.attrs))
+        return (*(slot.name for slot in self.inputs), *self.attr_names)
+
+    @cached_property
+    def fresh_outputs(self) -> list[Slot]:
+        """The outputs that are not in place."""
+        return [it for it, source in zip(self.outputs, self.inplace, strict=True) if source is None]
+
+    @cached_property
+    def lod_owners(self) -> dict[int, int]:
+        """By the index of each LoD input, the index of the input whose LoD it is."""
+        return {
+            index: require_slot(self.inputs, slot.primal, repr(slot), "input")
+            for index, slot in enumerate(self.inputs)
+            if slot.lod
+        }
 
     @cached_property
     def has_inplace(self) -> bool:
@@ -41,12 +61,21 @@ class Schema:
 
     @cached_property
     def dispatch_order(self) -> list[int]:
-        """The inputs' indices. A call dispatches on the first of them that has a tensor."""
-        return sorted(range(len(self.inputs)), key=lambda index: index != self.dispatch_input)
+        """The indices of the inputs that may give a call its dtype, in order of preference."""
+        candidates = (index for index, slot in enumerate(self.inputs) if not slot.lod)
+        return sorted(candidates, key=lambda index: index != self.dispatch_input)
 
-    def coerced(self, attrs: Sequence[Any]) -> list[Any]:
-        """A call's attrs, each as exactly its declared type."""
-        return [attr.coerce(value) for attr, value in zip(self.attrs, attrs, strict=True)]
+    def spread(self, entries: Sequence[T], inputs: Sequence[T]) -> list[T] | None:
+        """Return an entry for each output, or None if there are too few or too many.
+
+        An author's function may leave out the in-place outputs, which then get their inputs'.
+        """
+        if len(entries) == len(self.outputs):
+            return list(entries)
+        if len(entries) != len(self.fresh_outputs):
+            return None
+        fresh = iter(entries)
+        return [next(fresh) if source is None else inputs[source] for source in self.inplace]
 
 
 def find_slot(slots: Sequence[Slot], wanted: str | Slot) -> int | None:

@@ -1,91 +1,89 @@
-"""The backward pass of a flat call, in any framework."""
+"""The backward pass of a pure call, in any framework."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeAlias
 
-from opsdk.call.op import Op
-from opsdk.call.views import as_outputs
-from opsdk.errors import InferenceError, UnimplementedError
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import TENSOR, Form, join, owners, split
-from opsdk.runtime.call import members
+from opsdk.call.op import Op, outputs_of
+from opsdk.errors import InferenceError, UnimplementedError, about
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.shapes import Shape, broadcast_axes
 
-Apply = Callable[[FlatCall, list[Any]], list[Any]]
+FrameworkTensor: TypeAlias = Any
+Apply: TypeAlias = Callable[[PureCall, list[FrameworkTensor]], Flat[FrameworkTensor]]
 
 
 def no_grad_op(name: str) -> UnimplementedError:
-    return UnimplementedError(
-        f"{name}: a gradient has to pass through it, but it has no grad op; "
-        "add one with SetGradOp, or keep the gradient from reaching it"
+    return about(
+        name,
+        UnimplementedError(
+            "a gradient has to pass through it, but it has no grad op; "
+            "add one with SetGradOp, or keep the gradient from reaching it"
+        ),
     )
 
 
 class Backward:
-    """What a call of one form must save, and how the grad op turns that into gradients."""
+    """What calls of one form must save, and how the grad op turns that into gradients.
 
-    def __init__(self, op: Op, inputs: Form, outputs: Form) -> None:
-        self.op, self.inputs, self.outputs = op, inputs, outputs
+    It numbers the operands, then the outputs, and then the outputs' gradients.
+    """
+
+    def __init__(self, op: Op, inputs: Slots, numbers: tuple[int, ...], outputs: Slots) -> None:
         self.gradient = gradient = op.declaration.gradient
-        sources = gradient.sources if gradient else ()
-        slots = [
-            *(("input", slot) for slot in owners(inputs)),
-            *(("output", slot) for slot in owners(outputs)),
-        ]
-        self._count = len(slots)
-        self.saved = [index for index, slot in enumerate(slots) if slot in sources]
+        self._inputs = Flat.numbering(inputs)
+        results = Flat.numbering(outputs, len(self._inputs.tensors))
+        self._first_grad = len(self._inputs.tensors) + len(results.tensors)
+        grads = Flat.numbering(outputs, self._first_grad)
+        self._reads = gradient.gather(self._inputs, results, grads) if gradient else Flat((), ())
+        tensors = [at for at in range(self._first_grad) if at not in numbers]
+        self._saved_at = [at for at in tensors if at in self._reads.tensors]
+        self.saved = list(map(tensors.index, self._saved_at))
         """Positions among the input tensors followed by the output tensors."""
         self.constant = [
-            index
-            for index, slot in enumerate(owners(outputs))
-            if gradient and ("output_grad", slot) not in sources
+            position
+            for position, index in enumerate(results.owners())
+            if gradient and not gradient.differentiates(index)
         ]
-        """The output tensors that are not differentiable."""
-        self.is_flat = all(entry == TENSOR for entry in outputs)
-        """Whether each output is just one tensor."""
+        """The positions of the outputs that are not differentiable."""
 
     def __call__(
-        self, apply: Apply, attrs: Sequence[Any], saved: Sequence[Any], grads: Sequence[Any]
-    ) -> list[Any]:
-        """For each input tensor its gradient, which may be broadcast-shaped, or None."""
-        gradient = self.gradient
-        if gradient is None:
-            raise no_grad_op(self.op.name)
-        found = dict(zip(self.saved, saved, strict=True))
-        tensors = map(found.get, range(self._count))
-        sides = {
-            "input": join(self.inputs, tensors),
-            "output": join(self.outputs, tensors),
-            "output_grad": join(self.outputs, grads),
-        }
-        op, own_attrs = gradient.op, [attrs[index] for index in gradient.attrs]
-        inputs = [sides[side][slot] for side, slot in gradient.sources]
+        self,
+        apply: Apply,
+        call: PureCall,
+        saved: Sequence[FrameworkTensor],
+        grads: Sequence[FrameworkTensor],
+    ) -> list[FrameworkTensor | None]:
+        """Return for each input tensor its gradient, which may be broadcast-shaped, or None."""
+        gradient, op = self.gradient, call.op.grad_op
+        if gradient is None or op is None:
+            raise no_grad_op(call.op.name)
+        known = {**call.numbers, **dict(zip(self._saved_at, saved, strict=True))}
+        known.update(enumerate(grads, self._first_grad))
+        inputs, attrs = self._reads.map(known.__getitem__), gradient.gather_attrs(call.attrs)
         if op.schema.has_inplace:  # What it would overwrite is the framework's, and may be shared.
-            form, arguments = split(inputs)
-            results = apply(FlatCall(op, form, own_attrs), arguments)
+            results = apply(*PureCall.split(op, inputs, attrs))
         else:
-            results = as_outputs(op, op(*inputs, *own_attrs))
-        by_slot = dict(zip(gradient.targets, results, strict=True))
+            results = outputs_of(op, op(*inputs.nested(), *attrs))
 
-        input_grads = []
-        for slot, entry in enumerate(self.inputs):
-            entries = entry if type(entry) is tuple else [entry]
-            pairs = zip_longest(entries, members(by_slot.get(slot)))
-            input_grads += [grad for each, grad in pairs if each == TENSOR]
-        return input_grads
+        found: dict[int, FrameworkTensor] = {}
+        for index, primal in enumerate(gradient.wrt):
+            found.update(zip(self._inputs.slot(primal), results.slot(index), strict=False))
+        return [found.get(at) for at in self._inputs.tensors if at not in call.numbers]
 
 
-backward_of = lru_cache(maxsize=512)(Backward)
+_cached = lru_cache(maxsize=512)(Backward)
+
+
+def backward_of(call: PureCall, outputs: Slots) -> Backward:
+    return _cached(call.op, call.slots, tuple(call.numbers), outputs)
 
 
 def summed_axes(name: str, shape: Shape, grad_shape: Shape) -> Shape:
-    """The axes along which a gradient has to be summed to have its input's shape."""
+    """Return the axes along which a gradient has to be summed to have its input's shape."""
     axes = broadcast_axes(shape, grad_shape)
     if axes is None:
-        raise InferenceError(
-            f"{name}: its grad op gave a gradient of shape {grad_shape} "
-            f"for an input of shape {shape}"
-        )
+        shapes = f"a gradient of shape {grad_shape} for an input of shape {shape}"
+        raise about(name, InferenceError(f"its grad op gave {shapes}"))
     return axes

@@ -3,13 +3,10 @@
 import sys
 from functools import cached_property
 from importlib import import_module
-from typing import Any
 
-from numpy.typing import NDArray
-
-from opsdk.call.links import Adapter
+from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
-from opsdk.dtypes import DType
+from opsdk.dtypes import DType, HostArray
 
 
 class Deferred(Adapter):
@@ -28,14 +25,14 @@ class Deferred(Adapter):
     def accepts(self, value: object) -> bool:
         return isinstance(value, getattr(sys.modules.get(self.name), self._tensor_class, ()))
 
-    def to_numpy(self, tensor: Any) -> NDArray[Any]:
+    def to_numpy(self, tensor: object) -> HostArray:
         return self._adapter.to_numpy(tensor)
 
-    def from_numpy(self, array: NDArray[Any]) -> Any:
+    def from_numpy(self, array: HostArray) -> object:
         return self._adapter.from_numpy(array)
 
-    def dtype(self, tensor: Any) -> DType:
+    def dtype(self, tensor: object) -> DType:
         return self._adapter.dtype(tensor)
 
-    def call(self, op: Op, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
+    def call(self, op: Op, inputs: list[object], attrs: list[object], out: object) -> object:
         return self._adapter.call(op, inputs, attrs, out)

@@ -6,7 +6,7 @@ What does not depend on the op is in csrc/include/opsdk/generated/.
 import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opsdk.declare.attrs import Attr
 from opsdk.declare.schema import Schema
@@ -14,7 +14,8 @@ from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet
-from opsdk.runtime.call import members
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.shapes import Spec
 
 _TAKEN = re.compile(
     "abs|acc_t|asm|auto|bool|case|char|complex|const|default|do|double|enum|errno|extern|false"
@@ -91,9 +92,9 @@ class Types(NamedTuple):
     """The absent inputs that are declared as int64. The others have the dispatch dtype."""
 
     @classmethod
-    def of(cls, dtype: DType, inputs: Sequence[Any], outputs: Sequence[Any]) -> "Types":
-        def dtypes(slots: Sequence[Any]) -> tuple[tuple[DType, ...], ...]:
-            return tuple(tuple(spec.dtype for spec in members(slot)) for slot in slots)
+    def of(cls, dtype: DType, inputs: Flat[Spec], outputs: Flat[Spec]) -> "Types":
+        def dtypes(side: Flat[Spec]) -> tuple[tuple[DType, ...], ...]:
+            return tuple(tuple(it.dtype for it in side.slot(n)) for n in range(len(side.slots)))
 
         return cls(dtype, dtypes(inputs), dtypes(outputs))
 

@@ -66,6 +66,5 @@ class CKernel(ProgramKernel):
             ) from None
 
 
-def c_program(address: int, schema: Schema, *, allocates: bool = True) -> Program:
-    kinds = [attr.kind for attr in schema.attrs]
-    return Program("c", CFunction(address, kinds, allocates=allocates))
+def c_program(address: int, schema: Schema) -> Program:
+    return Program("c", CFunction(address, [attr.kind for attr in schema.attrs]))

@@ -18,7 +18,6 @@ from opsdk.native.compiled import CKernel, c_program
 from opsdk.native.element import element_of
 from opsdk.native.snippet import Snippet, relocate
 from opsdk.runtime.backend import Program
-from opsdk.runtime.call import flatten
 from opsdk.runtime.shapes import broadcast_axes
 
 
@@ -78,10 +77,7 @@ class GeneratedKernel(CKernel):
 
 @lru_cache(maxsize=512)
 def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
-    snippets = kernel.body, kernel.preamble
-    library = kernel.open(schema, types)
-    allocates = any(each.mentions("OPSDK_ALLOC", "OPSDK_SCRATCH") for each in snippets)
-    return c_program(loader.address_of(library, "opsdk_main"), schema, allocates=allocates)
+    return c_program(loader.address_of(kernel.open(schema, types), "opsdk_main"), schema)
 
 
 class BodyKernel(GeneratedKernel):
@@ -119,8 +115,8 @@ class ElementwiseKernel(GeneratedKernel):
         return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden",))
 
     def program(self, request: Request) -> Program:
-        shapes = [spec.shape for spec in flatten(request.outputs)]
-        given = [spec.shape for spec in flatten(request.inputs)]
+        shapes = [spec.shape for spec in request.outputs.tensors]
+        given = [spec.shape for spec in request.inputs.tensors]
         if (
             len(set(shapes)) != 1
             or -1 in shapes[0]

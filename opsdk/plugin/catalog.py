@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from numpy.typing import NDArray
-
-from opsdk.call.links import Adapter
+from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
 from opsdk.declare.kernel import Registration
+from opsdk.declare.python_kernel import PythonKernel
+from opsdk.dtypes import ALL, HostArray
 from opsdk.errors import AlreadyExistsError, OpError
 from opsdk.plugin.registry import Registry
 from opsdk.runtime.lookup import Driver
@@ -49,6 +48,8 @@ class Catalog:
                 except OpError as error:
                     plugin.fail(error)
                     return False
+        for op in self.ops.values():
+            self._borrow_kernels(op)
         return True
 
     def _claim(self, plugin: Plugin, kind: str, name: str) -> None:
@@ -60,19 +61,19 @@ class Catalog:
         self._owners[kind, name] = plugin.name
 
     def _add_names(self, plugin: Plugin) -> None:
-        for backend in plugin.registry._backends:
+        for backend in plugin.registry.added.backends:
             self._claim(plugin, "backend", backend.name)
             self.drivers[backend.name] = Driver(backend)
-        for op in plugin.registry._ops:
+        for op in plugin.registry.added.ops:
             self._claim(plugin, "op", op.name)
             self.ops[op.name] = op
-        for adapter in plugin.registry._adapters:
+        for adapter in plugin.registry.added.adapters:
             self._claim(plugin, "adapter", adapter.name)
             self.adapters.append(adapter)
 
     def _add_kernels(self, plugin: Plugin) -> None:
         plugin.notes = []
-        for name, registration in plugin.registry._kernels:
+        for name, registration in plugin.registry.added.kernels:
             op = self.ops.get(name)
             if op is None:  # A backend may have kernels for an op pack that is not installed.
                 plugin.notes.append(f"its kernel for {name!r} is unused: no plugin has that op")
@@ -82,6 +83,15 @@ class Catalog:
                 kernel = replace(kernel, dtypes=op.declaration.dtypes)
             kernel.check(op.schema)
             self._kernels.setdefault(op, []).append(replace(registration, kernel=kernel))
+
+    def _borrow_kernels(self, op: Op) -> None:
+        """Where an op has no kernel, give it the Python kernels of the op it is the same as."""
+        lender = self.ops.get(op.declaration.same_as or "")
+        served = {each.device for each in self.kernels_for(op)}
+        for each in self.kernels_for(lender) if lender else ():
+            if isinstance(each.kernel, PythonKernel) and each.device not in served:
+                kernel = replace(each.kernel, dtypes=each.dtypes & (op.declaration.dtypes or ALL))
+                self._kernels.setdefault(op, []).append(replace(each, kernel=kernel))
 
     def failures(self) -> Iterator[str]:
         for plugin in self.plugins:
@@ -94,6 +104,6 @@ class Catalog:
     def adapter_for(self, value: object) -> Adapter | None:
         return next((adapter for adapter in self.adapters if adapter.accepts(value)), None)
 
-    def to_numpy(self, value: object) -> NDArray[Any] | None:
+    def to_numpy(self, value: object) -> HostArray | None:
         adapter = self.adapter_for(value)
         return None if adapter is None else adapter.to_numpy(value)

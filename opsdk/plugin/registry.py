@@ -1,10 +1,10 @@
 """What a plugin's hook is given, to add things to."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
 
-from opsdk.call.links import Adapter
+from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
+from opsdk.declare.function import Function
 from opsdk.declare.kernel import Kernel, Layout, Registration
 from opsdk.declare.python_kernel import register
 from opsdk.declare.schema import is_identifier
@@ -12,43 +12,51 @@ from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.backend import Backend
 
 
+@dataclass
+class Additions:
+    backends: list[Backend] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    kernels: list[tuple[str, Registration]] = field(default_factory=list)
+    """Each with the name of its op."""
+    adapters: list[Adapter] = field(default_factory=list)
+
+
 class Registry:
     """Collects what one plugin adds. None of it counts unless the plugin's hook returns."""
 
     def __init__(self, plugin: str) -> None:
         self._plugin = plugin
-        self._backends: list[Backend] = []
-        self._ops: list[Op] = []
-        self._kernels: list[tuple[str, Registration]] = []
-        self._adapters: list[Adapter] = []
+        self.added = Additions()
 
     def add_backend(self, backend: Backend) -> None:
         """Add a kind of device. Its `devices()` is not called until one is needed."""
         _check_named(backend, Backend, "add_backend")
-        self._backends.append(backend)
+        self.added.backends.append(backend)
 
     def add_op(self, op: Op) -> None:
         """Publish an op as `opsdk.ops.NAME`."""
         _check_named(op, Op, "add_op")
-        self._ops.append(op)
+        self.added.ops.append(op)
 
     def add_kernel(
         self,
         op: str,
         device: str | None,
-        kernel: Kernel | Callable[..., Any],
+        kernel: Kernel | Function,
         *,
         layout: Layout = "contiguous",
     ) -> None:
         """Add a kernel to an op that any plugin publishes. See `SetKernelFn`."""
         if not isinstance(op, str):
             raise InvalidTypeError(f"add_kernel needs the name of an op, received {op!r}")
-        self._kernels.append((op, register(kernel, device, layout, f"the plugin {self._plugin}")))
+        self.added.kernels.append(
+            (op, register(kernel, device, layout, f"the plugin {self._plugin}"))
+        )
 
     def add_adapter(self, adapter: Adapter) -> None:
         """Let ops take another framework's tensors."""
         _check_named(adapter, Adapter, "add_adapter")
-        self._adapters.append(adapter)
+        self.added.adapters.append(adapter)
 
 
 def _check_named(value: object, kind: type, method: str) -> None:

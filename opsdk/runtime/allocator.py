@@ -2,7 +2,6 @@
 
 import threading
 from collections import deque
-from typing import Any
 
 from opsdk.runtime.backend import BackendDevice
 
@@ -22,13 +21,13 @@ def _size_class(nbytes: int) -> int:
 class Storage:
     """One allocation, which goes back to the cache when nothing refers to it."""
 
-    __slots__ = ("_allocator", "handle", "size", "writer")
+    __slots__ = ("__weakref__", "_allocator", "handle", "size", "writer")
 
-    def __init__(self, allocator: "Allocator", handle: Any, size: int) -> None:
+    def __init__(self, allocator: "Allocator", handle: object, size: int) -> None:
         self._allocator = allocator
         self.handle = handle
         self.size = size
-        self.writer: Any = None  # The stream on which a write was last queued.
+        self.writer: object = None  # The stream on which a write was last queued.
 
     def __del__(self) -> None:
         # A finaliser can run on any thread, even inside `allocate`, so it never waits for the lock.
@@ -42,8 +41,8 @@ class Allocator:
         self.lock = threading.Lock()
         self.in_use = 0
         self._device = device
-        self.released: deque[tuple[Any, int]] = deque()
-        self._cache: dict[int, list[Any]] = {}  # By size, least recently released first.
+        self.released: deque[tuple[object, int]] = deque()
+        self._cache: dict[int, list[object]] = {}  # By size, least recently released first.
         self._cached = 0
         self._peak = 0
 

@@ -1,18 +1,18 @@
 """What kernels work on: ndarrays on the host, and Tensors elsewhere."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opsdk.dtypes import DType, as_dtype
+from opsdk.dtypes import DType, HostArray, as_dtype
 from opsdk.runtime.allocator import Storage
-from opsdk.runtime.device import Device
+from opsdk.runtime.buffer import share_bytes
+from opsdk.runtime.device import Device, allocate
 from opsdk.runtime.shapes import Shape
-from opsdk.runtime.tensor import Tensor, allocate
+from opsdk.runtime.tensor import Tensor, upload
 
-Array: TypeAlias = NDArray[Any] | Tensor
+Array: TypeAlias = HostArray | Tensor
 
 # From this size up, malloc tends to map fresh pages for each array, so opsdk's cache takes over.
 CACHED_HOST_BYTES = 8 << 20
@@ -28,65 +28,89 @@ class _Lease:
         self.__array_interface__ = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}
 
 
-def empty(device: Device, dtype: DType, shape: Shape, *, may_wait: bool = True) -> Any:
-    """An uninitialised array, of a shape that has been checked."""
-    if not device.is_host:
-        return allocate(device, dtype, shape, may_wait=may_wait)
+def empty(device: Device, dtype: DType, shape: Shape, may_wait: bool = True) -> Array:
+    """Return an uninitialised array, of a shape that has been checked."""
     nbytes = math.prod(shape) * dtype.itemsize
+    if not device.is_host:
+        return Tensor(device, dtype, shape, allocate.run(device, nbytes, may_wait))
     if nbytes < CACHED_HOST_BYTES:
         return np.empty(shape, dtype)
-    storage = device._allocate(nbytes, may_wait=False)
-    lease = _Lease(storage, device._backend.address(storage.handle), nbytes)
+    storage = allocate.run(device, nbytes, False)
+    lease = _Lease(storage, device.backend.address(storage.handle), nbytes)
     return np.asarray(lease).view(dtype).reshape(shape)
 
 
-def clone(array: Array) -> Array:
-    if isinstance(array, Tensor):
-        return array._clone(array.device.current_stream())
+def placed(array: HostArray, device: Device) -> Array:
+    """Return an ndarray as a kernel on `device` would get it."""
+    return array if device.is_host else upload(array, device, as_dtype(array.dtype))
+
+
+def native_copy(array: HostArray) -> HostArray:
+    """Return a copy that C can read as a plain array."""
     return np.array(array, as_dtype(array.dtype), order="C")
 
 
-def copy_into(dst: Any, src: Any) -> None:
-    if isinstance(dst, Tensor):
+def clone(array: Array) -> Array:
+    if not isinstance(array, Tensor):
+        return native_copy(array)
+    copy = empty(array.device, array.dtype, array.shape)
+    copy_into(copy, array)
+    return copy
+
+
+def copy_into(dst: Array, src: Array) -> None:
+    if isinstance(dst, Tensor) and isinstance(src, Tensor):
         dst.device.current_stream().copy(dst, src)
     else:
-        np.copyto(dst, src)
+        np.copyto(np.asarray(dst), src)
 
 
-def overlaps(a: Any, b: Any) -> bool:
+def overlaps(a: Array, b: Array) -> bool:
     """Whether two arrays of one device may share a byte."""
-    if isinstance(a, Tensor):
-        return a._overlaps(b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return share_bytes(a, b)
     return bool(np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
 
 
-def coincides(a: Any, b: Any) -> bool:
+def coincides(a: Array, b: Array) -> bool:
     """Whether two arrays have the same elements at the same positions."""
-    if a.shape != b.shape or a.dtype.itemsize != b.dtype.itemsize:
-        return False
-    if isinstance(a, Tensor):
-        return a._storage is b._storage and a._offset == b._offset
-    return bool(a.strides == b.strides and a.ctypes.data == b.ctypes.data)
+
+    def place(array: Array) -> tuple[object, object]:
+        if isinstance(array, Tensor):
+            return array.storage, array.offset
+        return array.ctypes.data, array.strides
+
+    return a.shape == b.shape and a.dtype.itemsize == b.dtype.itemsize and place(a) == place(b)
 
 
-def is_contiguous(array: NDArray[Any]) -> bool:
+def is_contiguous(array: Array) -> bool:
     """Whether C can read it as a plain array."""
+    if isinstance(array, Tensor):
+        return True
     flags = array.flags
     return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
 
-def is_addressable(array: NDArray[Any]) -> bool:
+def is_writable(array: Array) -> bool:
+    """Whether each of its elements can be set on its own."""
+    if isinstance(array, Tensor):
+        return True
+    repeats = any(n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True))
+    return array.flags.writeable and not (repeats and array.size)
+
+
+def is_addressable(array: HostArray) -> bool:
     """Whether C can read it through strides that count elements."""
     whole = all(stride % array.itemsize == 0 for stride in array.strides)
     return whole and array.flags.aligned and array.dtype.isnative
 
 
-def unbroadcast(array: NDArray[Any]) -> NDArray[Any]:
-    """A view in which each broadcast axis has one element."""
+def unbroadcast(array: HostArray) -> HostArray:
+    """Return a view in which each broadcast axis has one element."""
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
-def make_addressable(array: NDArray[Any]) -> NDArray[Any]:
-    """An addressable copy, in which broadcast axes stay broadcast."""
+def make_addressable(array: HostArray) -> HostArray:
+    """Return an addressable copy, in which broadcast axes stay broadcast."""
     copy = np.array(unbroadcast(array), as_dtype(array.dtype))
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)

@@ -5,21 +5,16 @@ locking. It calls a device's streams and events from one thread at a time, and l
 and `free`. It never looks inside a handle.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opsdk import dtypes
 from opsdk.errors import UnimplementedError
-
-if TYPE_CHECKING:
-    from opsdk.runtime.call import Call
 
 
 class Span(NamedTuple):
@@ -40,6 +35,23 @@ class Program:
 
     format: str
     source: Any
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """The arguments of a launch, in the order of the op's declaration.
+
+    A slot holds a tensor, a list of them, or None. An output of unknown size is a `Spec`, which the
+    program replaces with the tensor that it allocates.
+    """
+
+    name: str
+    device: Any
+    """The `opsdk.Device` that it runs on."""
+    dtype: dtypes.DType
+    inputs: Sequence[Any]
+    outputs: list[Any]
+    attrs: Sequence[Any]
 
 
 class BackendEvent(ABC):
@@ -108,7 +120,7 @@ class BackendDevice(ABC):
 
     description: str = ""
     """A few words for `opsdk info`."""
-    dtypes: Collection[Any] = dtypes.ALL
+    dtypes: Collection[object] = dtypes.ALL
     """The dtypes that its tensors may have."""
     formats: Collection[str] = ()
     """The formats of program that `load` takes."""

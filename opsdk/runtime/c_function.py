@@ -1,28 +1,45 @@
-"""Calling a compiled kernel through cffi."""
-
-from __future__ import annotations
+"""Compiled kernels. csrc/call/ launches them, and this tells it what it needs from Python."""
 
 import os
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from functools import cache, partial
+from typing import NoReturn, Self
 
-from opsdk import _launch
+from opsdk import _call, errors
 from opsdk._native import ffi, lib
-from opsdk.runtime import settings
-from opsdk.runtime.call import Call
-from opsdk.runtime.frame import address, describe
-from opsdk.runtime.kernel_memory import KernelMemory
-from opsdk.runtime.status import kernel_error
+from opsdk.dtypes import from_dlpack_type
+from opsdk.runtime import arrays, settings
+from opsdk.runtime.device import Device
+from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor import Tensor
 
 _MOST_THREADS = 1024
-_RECORD, _ATTRS = ffi.typeof("char[]"), ffi.typeof("opsdk_attr[]")
+_ERRORS: dict[int, type[errors.OpError]] = {
+    lib.OPSDK_INVALID_ARGUMENT: errors.InvalidArgumentError,
+    lib.OPSDK_INVALID_TYPE: errors.InvalidTypeError,
+    lib.OPSDK_OUT_OF_RANGE: errors.OutOfRangeError,
+    lib.OPSDK_RESOURCE_EXHAUSTED: errors.ResourceExhaustedError,
+    lib.OPSDK_UNIMPLEMENTED: errors.UnimplementedError,
+    lib.OPSDK_EXTERNAL: errors.ExternalError,
+}
 
 
-_launch.connect(
-    Tensor, *(address(ffi.addressof(lib, name)) for name in ("opsdk_invoke", "opsdk_record_size"))
-)
+class CFunction(partial[None]):
+    """A kernel of the C ABI. Calling it with a `Call` runs it at once, without the GIL."""
+
+    address: int
+    attr_kinds: tuple[int, ...]
+
+    def __new__(cls, address: int, attr_kinds: Sequence[int] = ()) -> Self:
+        _size_pool()
+        self = super().__new__(cls, _call.launch, address, tuple(attr_kinds))
+        self.address, self.attr_kinds = self.args
+        return self
+
+
+def address_of(pointer: object) -> int:
+    """Return the address in one of cffi's pointers."""
+    return int(ffi.cast("uintptr_t", pointer))
 
 
 def thread_count() -> int:
@@ -32,76 +49,27 @@ def thread_count() -> int:
     return settings.count("OPSDK_NUM_THREADS", default, range(1, _MOST_THREADS + 1))
 
 
-@lru_cache(maxsize=1)
+@cache
 def _size_pool() -> None:
     lib.opsdk_set_thread_count(thread_count())
 
 
-class CFunction:
-    """A kernel of the C ABI. Calling it with a `Call` runs it at once, without the GIL.
-
-    One that is known not to ask its device for memory is cheaper to launch there.
-    """
-
-    def __init__(
-        self, pointer: Any, attr_kinds: Sequence[int] = (), *, allocates: bool = True
-    ) -> None:
-        _size_pool()
-        self.pointer = ffi.cast("opsdk_kernel", pointer)
-        self.attr_kinds = tuple(attr_kinds)
-        self._shortcut = address(self.pointer) if settings.FAST_PATH and not allocates else 0
-
-    def __call__(self, call: Call) -> None:
-        if self._shortcut and not call.device.is_host:
-            outcome = _launch.invoke(self._shortcut, self.attr_kinds, call)
-            if outcome is True:
-                return
-            if outcome is not False:
-                raise kernel_error(call.name, *outcome)
-
-        frame, data = describe(call)
-        attrs, _referents = self._pack(call.attrs) if call.attrs else (ffi.NULL, None)
-        record = ffi.new(_RECORD, frame.record_size)
-        memory = KernelMemory(call.device)
-        owner = ffi.new_handle(memory)
-        status = lib.opsdk_invoke(
-            self.pointer, frame.pointer, record, data, attrs, len(call.attrs), owner
-        )
-        if status:
-            raise kernel_error(
-                call.name, status, ffi.string(ffi.cast("opsdk_call *", record).error)
-            )
-        if frame.has_unsized:
-            memory.collect(call, ffi.cast("opsdk_call *", record))
-
-    def _pack(self, values: Sequence[Any]) -> tuple[Any, list[Any]]:
-        """The attrs, and what they point to: a pointer in a struct keeps nothing alive."""
-        attrs = ffi.new(_ATTRS, len(values))
-        referents: list[Any] = []
-        for index, kind in enumerate(self.attr_kinds):
-            attr, value = attrs[index], values[index]
-            attr.kind = kind
-            if kind == lib.OPSDK_ATTR_FLOAT:
-                attr.value.f = value
-            elif kind < lib.OPSDK_ATTR_STR:
-                attr.value.i = value
-            else:
-                referents += _point_at(attr, value)
-        return attrs, referents
+def _allocate(device: Device, code: int, bits: int, shape: Shape) -> arrays.Array:
+    """Serve a running kernel. It is the queued work, so this must not wait for that."""
+    return arrays.empty(device, from_dlpack_type(code, bits), shape, may_wait=False)
 
 
-def _point_at(attr: Any, value: Any) -> list[Any]:
-    """Fill in a string or a list."""
-    strings = []
-    if attr.kind == lib.OPSDK_ATTR_STR:
-        value = value.encode()
-        attr.value.s = held = ffi.new("char[]", value)
-    elif attr.kind == lib.OPSDK_ATTR_LIST + lib.OPSDK_ATTR_STR:
-        strings = [ffi.new("char[]", text.encode()) for text in value]
-        attr.value.strs = held = ffi.new("char *[]", strings)
-    elif attr.kind == lib.OPSDK_ATTR_LIST + lib.OPSDK_ATTR_FLOAT:
-        attr.value.floats = held = ffi.new("double[]", value)
-    else:
-        attr.value.ints = held = ffi.new("int64_t[]", value)
-    attr.size = len(value)
-    return [held, *strings]
+def _raise_error(name: str, status: int, message: bytes) -> NoReturn:
+    text = message.decode(errors="replace") or f"the kernel returned status {status}"
+    raise errors.about(name, _ERRORS.get(status, errors.FatalError)(text))
+
+
+_call.connect(
+    Tensor,
+    from_dlpack_type,
+    _allocate,
+    _raise_error,
+    arrays.CACHED_HOST_BYTES,
+    address_of(ffi.addressof(lib, "opsdk_parallel_for")),
+    address_of(ffi.addressof(lib, "opsdk_for_each")),
+)

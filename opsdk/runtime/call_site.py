@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opsdk._launch import call_site as raw_call_site
+from opsdk._call import call_site as raw_call_site
 
 __all__ = ["CallSite", "call_site", "raw_call_site"]
 

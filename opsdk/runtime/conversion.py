@@ -1,20 +1,24 @@
 """Turning what users bring into arrays and tensors."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opsdk.dtypes import DType, as_dtype, traits
+from opsdk.dtypes import DType, HostArray, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime import dlpack, lookup
 from opsdk.runtime.device import Device
 from opsdk.runtime.lod import checked_lod
-from opsdk.runtime.tensor import Tensor, upload, wrap
+from opsdk.runtime.numbers import is_number
+from opsdk.runtime.tensor import Tensor, upload, with_lod, wrap
 
 
-def as_array(value: object, dtype: DType | None = None) -> NDArray[Any]:
+def is_placeless(value: object) -> bool:
+    """Whether it is Python's own data, which goes to whichever device the tensors are on."""
+    return isinstance(value, list | tuple | range) or is_number(value)
+
+
+def as_array(value: object, dtype: DType | None = None) -> HostArray:
     """`value` as a plain ndarray, which shares its memory if it is on the host.
 
     `dtype` is for Python's numbers and lists, which have none of their own.
@@ -37,7 +41,7 @@ def as_array(value: object, dtype: DType | None = None) -> NDArray[Any]:
     return array
 
 
-def _from_python(value: object, dtype: DType | None) -> NDArray[Any]:
+def _from_python(value: object, dtype: DType | None) -> HostArray:
     kind = "None" if value is None else f"a {type(value).__name__}"
     try:
         array = np.asarray(value)
@@ -75,8 +79,7 @@ def to_tensor(
     else:
         offsets = checked_lod(lod, array.shape)
     tensor = upload(array, target, as_dtype(array.dtype) if wanted is None else wanted)
-    tensor._lod = offsets
-    return tensor
+    return with_lod(tensor, offsets)
 
 
 def from_dlpack(producer: object) -> Tensor:

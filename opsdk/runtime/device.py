@@ -1,22 +1,34 @@
-"""A device as users see it: a backend's device, with an allocator and streams."""
+"""Devices, streams and events as users see them, and the points at which hooks see their work."""
+
+from __future__ import annotations
 
 import itertools
 import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
-from opsdk.dtypes import DTypeSet
-from opsdk.errors import ResourceExhaustedError, UnimplementedError
-from opsdk.runtime import forking, watch
-from opsdk.runtime.allocator import Allocator, Storage
-from opsdk.runtime.backend import BackendDevice, Program
-from opsdk.runtime.stream import Stream
-from opsdk.runtime.watch import watchers
+import numpy as np
 
-# Queued work pins its buffers. The device catches up once it may pin this much, or this many
-# streams have work.
+from opsdk.dtypes import DTypeSet, HostArray
+from opsdk.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
+from opsdk.runtime import dlpack
+from opsdk.runtime.allocator import Storage
+from opsdk.runtime.backend import BackendDevice, BackendEvent, Call, Program
+from opsdk.runtime.buffer import Buffer, share_bytes
+from opsdk.runtime.flat import flatten
+from opsdk.runtime.hooks import Point
+from opsdk.runtime.scheduler import Queue, Scheduler
+
+Direction: TypeAlias = Literal["upload", "download", "copy"]
+
+# Queued work pins its buffers, so the device catches up once it may pin this much.
 _MOST_QUEUED_BYTES = 128 << 20
-_MOST_BUSY_STREAMS = 64
 
 
 class _Entered(threading.local):
@@ -34,17 +46,13 @@ class Device:
         self.description = backend.description
         self.dtypes = DTypeSet(backend.dtypes)
         self.formats = tuple(backend.formats)
-        self._backend = backend
-        self._allocator = Allocator(backend)
-        self._lock: Any = threading.RLock()  # All use of its streams is under it.
-        self._busy: dict[Stream, None] = {}  # In the order in which they got work.
-        self._settled_bytes = 0
-        self._loaded: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
+        self.backend = backend
+        self.scheduler = Scheduler(str(self), backend)
+        self.dlpack_device = dlpack.CPU if self.is_host else dlpack.EXTENSION_DEVICE, index
+        self.loaded: WeakKeyDictionary[Program, object] = WeakKeyDictionary()
         self._stream_numbers = itertools.count(1)
         self._entered = _Entered(Stream(self, "default stream"))
-        # New memory has no queued users, so filling it need not wait behind other work.
         self._uploads = Stream(self, "uploads")
-        forking.devices.add(self)
 
     def __str__(self) -> str:
         return self.kind if self.is_host else f"{self.kind}:{self.index}"
@@ -52,14 +60,9 @@ class Device:
     def __repr__(self) -> str:
         return f"opsdk.device({str(self)!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from opsdk.runtime.lookup import device
-
-        return device, (str(self),)
-
     def stream(self) -> Stream:
         """Make a new stream."""
-        with self._lock:
+        with self.scheduler.lock:
             return Stream(self, f"stream {next(self._stream_numbers)}")
 
     def current_stream(self) -> Stream:
@@ -68,69 +71,223 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for the work of every stream, and raise the first error."""
-        with self._lock:
-            self._settle()
-            if watchers:
-                watch.synchronized(self)
-            for stream in self._busy:
-                stream._report()
+        with self.scheduler.lock:
+            self.scheduler.settle()
+            synchronized.run(self)
+            for queue in self.scheduler.busy:
+                queue.report()
 
     def memory_stats(self) -> dict[str, int]:
         """`bytes_in_use`, `peak_bytes_in_use`, `bytes_reserved` and, if known, `bytes_limit`."""
-        limit = self._backend.memory
-        return self._allocator.stats() | ({} if limit is None else {"bytes_limit": limit})
+        limit = self.backend.memory
+        return self.scheduler.allocator.stats() | ({} if limit is None else {"bytes_limit": limit})
 
     def empty_cache(self) -> None:
         """Give the memory that no tensor uses back to the backend."""
-        with self._lock:
-            self._settle()
-        self._allocator.empty_cache()
+        self.scheduler.settle()
+        self.scheduler.allocator.empty_cache()
 
-    def _load(self, program: Program) -> Any:
-        loaded = self._loaded.get(program)
-        if loaded is None:
-            if program.format not in self.formats:
-                raise UnimplementedError(f"{self} cannot run programs in {program.format!r}")
-            with self._lock:
-                loaded = self._loaded[program] = self._backend.load(program)
-        return loaded
 
-    def _allocate(self, nbytes: int, *, may_wait: bool = True) -> Storage:
-        """Allocate, first waiting for queued work if that may free memory.
+class Event:
+    """A point in a stream's queue. `Stream.record` makes one."""
 
-        A running kernel must not wait: it is the queued work.
-        """
-        allocator = self._allocator
-        if may_wait and allocator.in_use + nbytes - self._settled_bytes > _MOST_QUEUED_BYTES:
-            with self._lock:
-                self._settle()
+    def __init__(self, stream: Stream, marker: BackendEvent) -> None:
+        self._stream = stream
+        self._marker = marker
+
+    def done(self) -> bool:
+        """Whether the work before this point has ended."""
+        with self._stream.device.scheduler.lock:
+            if done := self._marker.done():
+                synchronized.run(self)
+            return done
+
+    def synchronize(self) -> None:
+        """Wait for the work before this point, and raise its first error."""
+        with self._stream.device.scheduler.lock:
+            self._stream.queue.reach(self._marker)
+            synchronized.run(self)
+            self._stream.queue.report()
+
+
+class Stream:
+    """A queue of work on one device. Work on different streams is unordered without a `wait`.
+
+    ```python
+    stream = opsdk.device("npu").stream()
+    with stream:
+        y = op(x)
+    other.wait(stream.record())
+    ```
+    """
+
+    def __init__(self, device: Device, name: str) -> None:
+        self.device = device
+        self.queue = Queue(device.scheduler)
+        self._name = name
+
+    def __str__(self) -> str:
+        return f"{self.device} {self._name}"
+
+    def __repr__(self) -> str:
+        return f"<Stream on {self.device} at {id(self):#x}>"
+
+    def __enter__(self) -> Self:
+        self.device._entered.streams.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.device._entered.streams.pop()
+
+    def record(self) -> Event:
+        """Mark the present end of the queue."""
+        with self.device.scheduler.lock:
+            return record.run(self)
+
+    def wait(self, event: Event) -> None:
+        """Hold later work on this stream back until `event`."""
+        if not isinstance(event, Event):
+            raise InvalidTypeError(f"wait: expected an event from record(), received {event!r}")
+        if event._stream.device is not self.device:
+            event.synchronize()  # Two devices share no queues, so the host waits.
+            return
+        with self.device.scheduler.lock:
+            wait.run(self, event)
+
+    def synchronize(self) -> None:
+        """Wait for all of this stream's work, and raise its first error."""
+        with self.device.scheduler.lock:
+            self.queue.drain()
+            synchronized.run(self)
+            self.queue.report()
+
+    def copy(self, dst: Buffer, src: Buffer) -> None:
+        """Queue a copy between two tensors of this device with one dtype and size."""
+        device = self.device
+        check_own(device, "copy", (dst, src))
+        if dst.dtype != src.dtype or dst.size != src.size:
+            raise InvalidArgumentError(
+                f"copy: cannot copy {src.dtype} {src.shape} into {dst.dtype} {dst.shape}"
+            )
+        if device.is_host:
+            np.copyto(dst.storage, src.storage.reshape(dst.shape))
+        elif share_bytes(dst, src):
+            between = Buffer(device, src.dtype, src.shape, allocate.run(device, src.nbytes))
+            self.copy(between, src)
+            self.copy(dst, between)
+        elif dst.size:
+            with device.scheduler.lock:
+                transfer.run(self, "copy", dst, src)
+                dst.storage.writer = self
+
+    def launch(
+        self,
+        program: Program,
+        inputs: Sequence[Buffer | list[Buffer] | None],
+        outputs: Sequence[Buffer | list[Buffer] | None],
+        attrs: Sequence[object] = (),
+        *,
+        name: str = "launch",
+    ) -> None:
+        """Queue a program, as a vendor's library does. A slot is a tensor or a list of them."""
+        tensors: Sequence[Buffer] = flatten((*inputs, *outputs))
+        check_own(self.device, name, tensors)
+        call = Call(name, self.device, tensors[0].dtype, tuple(inputs), list(outputs), attrs)
+        launch.run(self, load(self.device, program), call)
+
+
+def check_own(device: Device, name: str, tensors: Sequence[object]) -> None:
+    for tensor in tensors:
+        if not (isinstance(tensor, Buffer) and tensor.device is device):
+            raise InvalidArgumentError(f"{name}: expected Tensors on {device}, received {tensor!r}")
+
+
+def load(device: Device, program: Program) -> object:
+    """Return what the backend has made of a program, which it loads once."""
+    loaded = device.loaded.get(program)
+    if loaded is None:
+        if program.format not in device.formats:
+            raise UnimplementedError(f"{device} cannot run programs in {program.format!r}")
+        with device.scheduler.lock:
+            loaded = device.loaded[program] = device.backend.load(program)
+    return loaded
+
+
+def fill(device: Device, fresh: Buffer, values: HostArray) -> None:
+    """Upload to new memory, and wait. No queued work uses it, so this waits behind none."""
+    with device.scheduler.lock:
+        if fresh.size:
+            transfer.run(device._uploads, "upload", fresh, values)
+        device._uploads.synchronize()
+
+
+@Point
+def allocate(device: Device, nbytes: int, may_wait: bool = True) -> Storage:
+    """First wait for queued work if that may free memory. A running kernel must not wait."""
+    scheduler = device.scheduler
+    allocator = scheduler.allocator
+    if may_wait and allocator.in_use + nbytes - scheduler.settled_bytes > _MOST_QUEUED_BYTES:
+        scheduler.settle()
+    while True:
         try:
-            storage = allocator.allocate(nbytes)
+            return allocator.allocate(nbytes)
         except MemoryError:
-            if not (may_wait and self._busy):
-                raise self._exhausted(nbytes) from None
-        else:
-            if watchers:
-                watch.allocated(self, storage, nbytes)
-            return storage
-        with self._lock:
-            self._settle()
-        return self._allocate(nbytes, may_wait=False)
+            if not (may_wait and scheduler.busy):
+                raise _exhausted(device, nbytes) from None
+        scheduler.settle()
+        may_wait = False
 
-    def _exhausted(self, nbytes: int) -> ResourceExhaustedError:
-        stats = self.memory_stats()
-        of = f" of {stats['bytes_limit']}" if "bytes_limit" in stats else ""
-        return ResourceExhaustedError(
-            f"{self} is out of memory: asked for {nbytes} bytes, "
-            f"with {stats['bytes_in_use']}{of} bytes in use"
-        )
 
-    def _mark_busy(self, stream: Stream) -> None:
-        if len(self._busy) >= _MOST_BUSY_STREAMS:
-            self._settle()
-        self._busy[stream] = None
+def _exhausted(device: Device, nbytes: int) -> ResourceExhaustedError:
+    stats = device.memory_stats()
+    of = f" of {stats['bytes_limit']}" if "bytes_limit" in stats else ""
+    return ResourceExhaustedError(
+        f"{device} is out of memory: asked for {nbytes} bytes, "
+        f"with {stats['bytes_in_use']}{of} bytes in use"
+    )
 
-    def _settle(self) -> None:
-        for stream in list(self._busy):
-            stream._drain()
-        self._settled_bytes = self._allocator.in_use
+
+@Point
+def launch(stream: Stream, loaded: object, call: Call) -> None:
+    queue = stream.queue
+    if stream.device.is_host:  # Nothing is queued, and threads may run kernels side by side.
+        queue.backend.launch(loaded, call)
+        return
+    with stream.device.scheduler.lock:
+        queue.backend.launch(loaded, call)
+        for slot in call.outputs:
+            for output in slot if type(slot) is list else (slot,):
+                if isinstance(output, Buffer):
+                    output.storage.writer = stream
+        queue.hold((loaded, call))
+
+
+# The device's lock is held at each of the points below.
+
+
+@Point
+def transfer(
+    stream: Stream, direction: Direction, dst: Buffer | HostArray, src: Buffer | HostArray
+) -> None:
+    ends = (
+        each.span if isinstance(each, Buffer) else each.reshape(-1).view(np.uint8)
+        for each in (dst, src)
+    )
+    getattr(stream.queue.backend, direction)(*ends)
+    stream.queue.hold((dst, src))
+
+
+@Point
+def record(stream: Stream) -> Event:
+    return Event(stream, stream.queue.backend.record())
+
+
+@Point
+def wait(stream: Stream, event: Event) -> None:
+    stream.queue.backend.wait(event._marker)
+    stream.queue.hold(event)
+
+
+@Point
+def synchronized(what: Device | Stream | Event) -> None:
+    """The program has learnt that this work has ended. The SDK's own waits do not count."""

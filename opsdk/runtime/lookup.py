@@ -1,12 +1,13 @@
 """Finding devices by name, among the backends that plugins have registered."""
 
+import copyreg
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Protocol
+from functools import cache
+from typing import Protocol
 
-from numpy.typing import NDArray
-
+from opsdk.dtypes import HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, UnavailableError
 from opsdk.runtime.backend import Backend
 from opsdk.runtime.device import Device
@@ -46,7 +47,7 @@ class Plugins(Protocol):
     def failures(self) -> Iterable[str]:
         """A line for each plugin that did not load."""
 
-    def to_numpy(self, value: object) -> NDArray[Any] | None:
+    def to_numpy(self, value: object) -> HostArray | None:
         """A framework's tensor as an array, or None if no adapter knows it."""
 
 
@@ -82,6 +83,10 @@ def device(name: str | Device) -> Device:
     )
 
 
+copyreg.pickle(Device, lambda each: (device, (str(each),)))  # A device is stored as its name.
+
+
+@cache
 def host() -> Device:
     """The device on which NumPy's arrays live."""
     for driver in discover().drivers.values():

@@ -1,16 +1,47 @@
-"""Arithmetic on shapes."""
+"""Shapes, and tensors described by their dtypes and shapes alone."""
 
 import math
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
-from opsdk.dtypes import DType
+from opsdk.dtypes import DType, as_dtype
 from opsdk.errors import InvalidArgumentError
 
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 64
 MAX_BYTES = 2**63 - 1
+
+
+class Spec(NamedTuple):
+    """A tensor without its data. -1 marks a size that only the kernel can tell."""
+
+    dtype: DType
+    shape: Shape
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.shape}"
+
+
+class Shaped(Protocol):
+    """An ndarray, a Tensor or a Spec."""
+
+    @property
+    def dtype(self) -> DType: ...
+
+    @property
+    def shape(self) -> Shape: ...
+
+
+def spec_of(array: Shaped) -> Spec:
+    dtype = array.dtype
+    return Spec(dtype if dtype.isnative else as_dtype(dtype), array.shape)
+
+
+def matches(shape: Shape, inferred: Shape) -> bool:
+    return len(shape) == len(inferred) and all(
+        wanted in (size, -1) for size, wanted in zip(shape, inferred, strict=True)
+    )
 
 
 def checked_nbytes(shape: Shape, dtype: DType) -> int:
@@ -23,11 +54,6 @@ def checked_nbytes(shape: Shape, dtype: DType) -> int:
     if math.prod(filter(None, shape)) * dtype.itemsize > MAX_BYTES:
         raise InvalidArgumentError(f"the size of {dtype} {shape} overflows 64 bits")
     return math.prod(shape) * dtype.itemsize
-
-
-def contiguous_strides(shape: Shape) -> Shape:
-    """Row-major strides, in elements."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def pad_left(shape: Shape, rank: int) -> Shape:

@@ -1,33 +1,29 @@
 """Faults on demand, for testing how a program copes with a device that fails."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Literal, NoReturn, TypeAlias, get_args
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Literal, NoReturn, TypeAlias, get_args
 
-from opsdk import _replay
-from opsdk.errors import ExternalError, InvalidArgumentError, ResourceExhaustedError
+from opsdk.errors import ExternalError, InvalidArgumentError, ResourceExhaustedError, about
 from opsdk.runtime import lookup
 from opsdk.runtime.allocator import Storage
-from opsdk.runtime.call import Call
+from opsdk.runtime.backend import Call
 from opsdk.runtime.call_site import call_site
-from opsdk.runtime.device import Device
-from opsdk.runtime.stream import Stream
-from opsdk.runtime.watch import Watcher, is_quiet, watching
+from opsdk.runtime.device import Device, Direction, Stream, allocate, launch, transfer
 from opsdk.simulator.backend import SimulatedDevice
 from opsdk.simulator.stream import SimulatedStream
 
 Operation: TypeAlias = Literal["allocation", "copy", "launch"]
 
 
-class Fault(Watcher):
+class Fault:
     """A failure that is due. `count` is how many such operations the device has been asked for."""
 
     def __init__(self, device: Device, operation: Operation, nth: int) -> None:
         self.count = 0
         self._lock = threading.Lock()
         self._device = device
-        self._operation = operation
         self._nth = nth
         self._message = f"{operation} {nth} on {device} failed, as opsdk.simulator.fail asked"
 
@@ -35,39 +31,49 @@ class Fault(Watcher):
     def fired(self) -> bool:
         return self.count >= self._nth
 
-    def _is_due(self, device: Device, operation: Operation) -> bool:
-        if device is not self._device or operation != self._operation or is_quiet.get():
+    def _is_due(self, device: Device) -> bool:
+        if device is not self._device:
             return False
         with self._lock:
             self.count += 1
             return self.count == self._nth
 
-    def allocated(self, device: Device, storage: Storage, nbytes: int) -> None:
-        # Counted above the cache, or the nth would depend on what had run before.
-        if self._is_due(device, "allocation"):
+    def _allocating(
+        self, proceed: Callable[..., Storage], device: Device, nbytes: int, may_wait: bool = True
+    ) -> Storage:
+        # It is counted above the cache, or the nth would depend on what had run before.
+        if self._is_due(device):
             raise ResourceExhaustedError(
                 f"{self._message}\nThe {nbytes} bytes were asked for at {call_site()}."
             )
+        return proceed(device, nbytes, may_wait)
 
-    def launching(self, stream: Stream, loaded: Any, call: Call) -> Any:
-        def launch(call: Call) -> NoReturn:
-            raise ExternalError(f"{call.name}: {self._message}")
+    def _launching(
+        self, proceed: Callable[..., None], stream: Stream, loaded: object, call: Call
+    ) -> None:
+        def failing(call: Call) -> NoReturn:
+            raise about(call.name, ExternalError(self._message))
 
-        return launch if self._is_due(stream.device, "launch") else loaded
+        proceed(stream, failing if self._is_due(stream.device) else loaded, call)
 
-    @contextmanager
-    def transferring(self, stream: Stream, name: str, dst: Any, src: Any) -> Iterator[None]:
-        def move(dst: Any, src: Any) -> NoReturn:
-            raise ExternalError(f"{name}: {self._message}")
+    def _copying(
+        self,
+        proceed: Callable[..., None],
+        stream: Stream,
+        direction: Direction,
+        dst: object,
+        src: object,
+    ) -> None:
+        def failing(dst: object, src: object) -> NoReturn:
+            raise about(direction, ExternalError(self._message))
 
-        if not self._is_due(stream.device, "copy"):
-            yield
-            return
-        queue = stream._queue
+        if not self._is_due(stream.device):
+            return proceed(stream, direction, dst, src)
+        queue = stream.queue.backend
         assert isinstance(queue, SimulatedStream)
-        working, queue.move = queue.move, move
+        working, queue.move = queue.move, failing
         try:
-            yield
+            proceed(stream, direction, dst, src)
         finally:
             queue.move = working
 
@@ -86,7 +92,7 @@ def fail(device: str | Device, operation: Operation, nth: int = 1) -> Iterator[F
     ```
     """
     target = lookup.device(device)
-    if not isinstance(target._backend, SimulatedDevice):
+    if not isinstance(target.backend, SimulatedDevice):
         raise InvalidArgumentError(f"fail: {target} is not a simulated device")
     if operation not in get_args(Operation):
         raise InvalidArgumentError(
@@ -95,9 +101,10 @@ def fail(device: str | Device, operation: Operation, nth: int = 1) -> Iterator[F
     if type(nth) is not int or nth < 1:
         raise InvalidArgumentError(f"fail: nth must be an int from 1 up, received {nth!r}")
     fault = Fault(target, operation, nth)
-    _replay.suspend()
-    try:
-        with watching(fault):
-            yield fault
-    finally:
-        _replay.resume()
+    hooks: dict[Operation, AbstractContextManager[None]] = {
+        "allocation": allocate.hooked(fault._allocating),
+        "copy": transfer.hooked(fault._copying),
+        "launch": launch.hooked(fault._launching),
+    }
+    with hooks[operation]:
+        yield fault

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from operator import attrgetter, mul
-from typing import Any
 
 import numpy as np
 
@@ -16,19 +15,17 @@ from opsdk._native import ffi, lib
 from opsdk.dtypes import DType
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, UnimplementedError, named_errors
 from opsdk.runtime import arrays
-from opsdk.runtime.backend import Program
-from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.call import Call, Spec
-from opsdk.runtime.device import Device
-from opsdk.runtime.shapes import Shape, broadcast_shapes, pad_left
-from opsdk.runtime.stream import Stream
+from opsdk.runtime.backend import Call, Program
+from opsdk.runtime.c_function import CFunction, address_of
+from opsdk.runtime.device import Device, Stream, check_own, launch, load
+from opsdk.runtime.shapes import Shape, Spec, broadcast_shapes, pad_left
 from opsdk.runtime.tensor import Tensor
 
 __all__ = ["RELATIONS", "add_n", "compare", "instruction_set", "size", "tile", "tile_grad"]
 
 RELATIONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 
-_spec = attrgetter("_device", "_dtype", "_shape")
+_spec = attrgetter("device", "dtype", "shape")
 
 
 def instruction_sets() -> list[str]:
@@ -55,7 +52,7 @@ def instruction_set() -> str:
 @cache
 def _program(name: str) -> Program:
     instruction_set()
-    return Program("c", CFunction(ffi.addressof(lib, f"opsdk_{name}"), allocates=False))
+    return Program("c", CFunction(address_of(ffi.addressof(lib, f"opsdk_{name}"))))
 
 
 def _queue(
@@ -70,15 +67,15 @@ def _queue(
     try:
         loaded = _checked(device, name, rule, repeats, *map(_spec, inputs), _spec(out))
     except AttributeError:  # One of them is no Tensor.
-        stream._check_own(name, (*inputs, out))
+        check_own(device, name, (*inputs, out))
         raise
     for tensor in inputs:
-        if tensor._storage is out._storage and arrays.overlaps(tensor, out):
+        if tensor.storage is out.storage and arrays.overlaps(tensor, out):
             is_elementwise = rule in (_sum_rule, _comparison_rule)
             if not (is_elementwise and arrays.coincides(tensor, out)):
                 raise InvalidArgumentError(f"{name}: the output overlaps an input")
     slots = [list(inputs)] if rule is _sum_rule else inputs
-    stream._launch(loaded, Call(name, device, out._dtype, slots, [out], ()))
+    launch.run(stream, loaded, Call(name, device, out.dtype, slots, [out], ()))
 
 
 @lru_cache(maxsize=256)
@@ -88,14 +85,14 @@ def _checked(
     rule: Callable[..., None],
     repeats: Shape,
     *tensors: tuple[Device, DType, Shape],
-) -> Any:
+) -> object:
     """The loaded kernel, if tensors like these keep its rule."""
     with named_errors(name):
         for own, _, _ in tensors:
             if own is not device:
                 raise InvalidArgumentError(f"expected Tensors on {device}, received one on {own}")
         rule(name, repeats, *(Spec(dtype, shape) for _, dtype, shape in tensors))
-    return device._load(_program(name))
+    return load(device, _program(name))
 
 
 def _expect(spec: Spec, dtype: DType, shape: Shape) -> None:

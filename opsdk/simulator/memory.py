@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opsdk.errors import SanitizerError
+from opsdk.errors import OpError, SanitizerError
 from opsdk.runtime.backend import Span
 
 _ALIGNMENT = 64
@@ -24,7 +24,7 @@ class Memory:
         self._handles = itertools.count(1)  # Never reused, so a stale one names nothing.
         self._allocations: dict[int, _Allocation] = {}
         # The byte ranges that a failed command should have written, and its error.
-        self.spoiled: dict[int, list[tuple[int, int, Exception]]] = {}
+        self.spoiled: dict[int, list[tuple[int, int, OpError]]] = {}
 
     def alloc(self, nbytes: int) -> int:
         if self._used + nbytes > self.capacity:
@@ -62,7 +62,7 @@ class Memory:
             )
         return self._allocations[handle]
 
-    def spoil(self, span: Span, error: Exception) -> None:
+    def spoil(self, span: Span, error: OpError) -> None:
         self.restore(span)
         ranges = self.spoiled.setdefault(span.handle, [])
         ranges.append((span.offset, span.offset + span.nbytes, error))
@@ -79,7 +79,7 @@ class Memory:
         if remaining:
             self.spoiled[span.handle] = remaining
 
-    def spoiler(self, spans: list[Span]) -> Exception | None:
+    def spoiler(self, spans: list[Span]) -> OpError | None:
         """The error that left some of these bytes unwritten."""
         for span in spans:
             for begin, end, error in self.spoiled.get(span.handle, ()):

@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsdk.errors import ExternalError, OpError, ResourceExhaustedError, continued
-from opsdk.runtime.backend import BackendEvent, BackendStream, Span
-from opsdk.runtime.call import Call, Spec, flatten
+from opsdk.runtime.backend import BackendEvent, BackendStream, Call, Span
+from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.call_site import CallSite, raw_call_site
+from opsdk.runtime.flat import flatten
 from opsdk.simulator.memory import Memory
 
 QUEUE_DEPTH = 64
 
 # A function, its arguments, what it reads, what it writes, and who queued it.
 _Command = tuple[
-    Callable[..., object], tuple[Any, ...], Sequence[Any], Sequence[Any], tuple[str, int]
+    Callable[..., object], tuple[object, ...], Sequence[object], Sequence[object], tuple[str, int]
 ]
 
 
@@ -44,7 +45,7 @@ class SimulatedEvent(BackendEvent):
 class SimulatedStream(BackendStream):
     def __init__(self, memory: Memory) -> None:
         self.finished = 0
-        self.move: Callable[[Any, Any], None] = np.copyto  # `fail` puts a faulty one here.
+        self.move: Callable[..., None] = np.copyto  # `fail` puts a faulty one here.
         self._memory = memory
         self._queue: deque[_Command] = deque()
         self._errors: deque[tuple[int, Exception]] = deque()
@@ -71,9 +72,9 @@ class SimulatedStream(BackendStream):
     def _enqueue(
         self,
         function: Callable[..., object],
-        arguments: tuple[Any, ...],
-        reads: Sequence[Any],
-        writes: Sequence[Any],
+        arguments: tuple[object, ...],
+        reads: Sequence[object],
+        writes: Sequence[object],
     ) -> None:
         if len(self._queue) >= QUEUE_DEPTH:
             self.run_until(self.finished + 1)
@@ -97,7 +98,7 @@ class SimulatedStream(BackendStream):
                     for span in _spans(writes):
                         memory.restore(span)
 
-    def _fail(self, cause: Exception, writes: Sequence[Any], consequence: str = "") -> None:
+    def _fail(self, cause: OpError, writes: Sequence[object], consequence: str = "") -> None:
         for span in _spans(writes):
             self._memory.spoil(span, cause)
         self._errors.append((self.finished, continued(cause, consequence)))
@@ -112,17 +113,17 @@ class SimulatedStream(BackendStream):
             raise first
 
 
-def _spans(operands: Sequence[Any]) -> list[Span]:
+def _spans(operands: Sequence[object]) -> list[Span]:
     return [
-        each if type(each) is Span else each.span
+        each.span if isinstance(each, Buffer) else each
         for each in flatten(operands)
-        if type(each) is not Spec
+        if isinstance(each, Buffer | Span)
     ]
 
 
-def _located(error: Exception, site: CallSite) -> Exception:
+def _located(error: Exception, site: CallSite) -> OpError:
     where = f"\nThe work was queued at {site}."
     if isinstance(error, OpError):
         return continued(error, where)
     kind = ResourceExhaustedError if isinstance(error, MemoryError) else ExternalError
-    return kind(f"{type(error).__name__}: {error}{where}")
+    return continued(kind(f"{type(error).__name__}: {error}"), where)

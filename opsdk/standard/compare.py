@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opsdk.builder import build_op
-from opsdk.call import links
-from opsdk.call.arguments import is_number, is_placeless, number_as_array, promote
+from opsdk.call import plugins
 from opsdk.call.op import Op
 from opsdk.dtypes import ALL, DType, as_dtype, traits
 from opsdk.errors import InvalidTypeError, UnimplementedError, named_errors
-from opsdk.runtime.conversion import as_array
+from opsdk.runtime.conversion import as_array, is_placeless
+from opsdk.runtime.numbers import Number, is_number, number_as_array, number_type, promote
 from opsdk.runtime.shapes import broadcast_shapes
 from opsdk.runtime.tensor import Tensor
 from opsdk.standard.declaring import ORDERED, standard_op
-from opsdk.standard.examples import sample
+from opsdk.standard.examples import Examples, sample
 
 # Each op's meaning, and the op that gives the same answer with the sides swapped.
 _RELATIONS = {
@@ -47,10 +47,10 @@ class Comparison(Op):
     Either side may be a Python number, and then the answer is NumPy 2's.
     """
 
-    def _apply(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
+    def apply(self, inputs: list[object], attrs: list[object], out: object) -> object:
         x, y = inputs
         if not (is_number(x) or is_number(y)):
-            return super()._apply(inputs, attrs, out)
+            return super().apply(inputs, attrs, out)
         swapped = not is_number(y)
         tensor, number = (y, x) if swapped else (x, y)
         with named_errors(self.name):
@@ -59,9 +59,9 @@ class Comparison(Op):
             relation = _RELATIONS[self.name][1] if swapped else self.name
             tests = _tests(relation, _dtype_of(tensor), number)
 
-        def run(name: str, bound: Any, out: Any = None) -> Any:
+        def run(name: str, bound: Number, out: object = None) -> object:
             op = _BY_NAME[_RELATIONS[name][1] if swapped else name]
-            return Op._apply(op, [bound, tensor] if swapped else [tensor, bound], [], out)
+            return Op.apply(op, [bound, tensor] if swapped else [tensor, bound], [], out)
 
         if len(tests) == 1:
             return run(*tests[0], out)
@@ -71,19 +71,19 @@ class Comparison(Op):
         )
 
 
-def _dtype_of(tensor: Any) -> DType:
+def _dtype_of(tensor: object) -> DType:
     if isinstance(tensor, Tensor):
         return tensor.dtype
-    adapter = links.discover().adapter_for(tensor)
+    adapter = plugins.discover().adapter_for(tensor)
     return as_dtype(as_array(tensor).dtype) if adapter is None else adapter.dtype(tensor)
 
 
-def _tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, Any]]:
+def _tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, Number]]:
     """Restate a comparison with a number as one with a value of the tensor's own dtype.
 
     NumPy would convert the tensor instead, which here would take a temporary of its size.
     """
-    common = promote(number, dtype)
+    common = promote(number_type(number), dtype)
     if isinstance(number, complex) and traits(dtype).kind != "complex":
         if relation not in _EQUALITIES:
             raise UnimplementedError(f"complex numbers have no order, received {number}")
@@ -96,24 +96,24 @@ def _tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, Any]]:
     return _integer_tests(relation, dtype, number)
 
 
-def _integer_tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, Any]]:
+def _integer_tests(relation: str, dtype: DType, number: Any) -> list[tuple[str, Number]]:
     is_bool = traits(dtype).kind == "bool"
     least, most = (0, 1) if is_bool else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-    own: Callable[[int], Any] = bool if is_bool else int
+    own: Callable[[int], float] = bool if is_bool else int
     # Against a float, NumPy rounds the integers to float64, so several may equal it.
-    convert: Callable[[int], Any] = float if isinstance(number, float) else int
+    convert: Callable[[int], float] = float if isinstance(number, float) else int
 
-    def first(holds: Callable[[Any], bool]) -> int:
+    def first(holds: Callable[[float], bool]) -> int:
         low, high = least, most + 1
         while low < high:
             middle = (low + high) // 2
             low, high = (low, middle) if holds(convert(middle)) else (middle + 1, high)
         return low
 
-    def at_least(bound: int) -> tuple[str, Any]:
+    def at_least(bound: int) -> tuple[str, Number]:
         return ("greater_equal", own(bound)) if bound <= most else ("greater_than", own(most))
 
-    def below(bound: int) -> tuple[str, Any]:
+    def below(bound: int) -> tuple[str, Number]:
         return ("less_than", own(bound)) if bound <= most else ("less_equal", own(most))
 
     if number != number:
@@ -140,7 +140,7 @@ def _result_dtype(x: DType, y: DType) -> DType:
     return np.dtype(bool)
 
 
-def _examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+def _examples(rng: np.random.Generator, dtype: DType) -> Examples:
     for shapes in _CASES:
         yield tuple(sample(rng, shape, dtype) for shape in shapes), {}
 

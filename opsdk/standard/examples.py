@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opsdk.dtypes import DType, traits
+from opsdk.dtypes import DType, HostArray, traits
 from opsdk.runtime.shapes import Shape
 
+Examples: TypeAlias = Iterator[tuple[tuple[object, ...], dict[str, object]]]
 
-def sample(rng: np.random.Generator, shape: Shape, dtype: DType) -> NDArray[Any]:
+
+def sample(rng: np.random.Generator, shape: Shape, dtype: DType) -> HostArray:
     """Small values, of which many are equal."""
     kind = traits(np.dtype(dtype)).kind
     real, imaginary = rng.integers(-4, 5, (2, *shape))

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opsdk.builder import OpBuilder, build_op
 from opsdk.call.op import Op
 from opsdk.declare.slots import Grad, Slot, Vec
-from opsdk.dtypes import HALF, DType
+from opsdk.dtypes import HALF, DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor_array import TensorArray
 from opsdk.standard.declaring import NUMBERS, standard_op
-from opsdk.standard.examples import sample
-from opsdk.standard.sum_front import check_one_device, sum_arrays, without_empties
+from opsdk.standard.examples import Examples, sample
+from opsdk.standard.sum_arrays import sum_arrays
 
 _CASES = [(1, (5,)), (2, ()), (3, (4, 7)), (9, (67,)), (2, (0, 3))]
 
@@ -39,14 +36,14 @@ def _common_dtype(xs: list[DType]) -> DType:
     return xs[0]
 
 
-def _sum_reference(xs: list[NDArray[Any]]) -> NDArray[Any]:
+def _sum_reference(xs: list[HostArray]) -> HostArray:
     terms = [x for x in xs if x.size] or xs[:1]
     dtype = terms[0].dtype
     widened = (x.astype(np.float32 if dtype in HALF else dtype) for x in terms)
     return np.asarray(functools.reduce(np.add, widened)).astype(dtype)
 
 
-def _sum_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+def _sum_examples(rng: np.random.Generator, dtype: DType) -> Examples:
     for count, shape in [*_CASES, (3, (150_001,))]:
         yield ([sample(rng, shape, dtype) for _ in range(count)],), {}
 
@@ -71,11 +68,11 @@ def _grad_shapes(xs: list[Shape], out_grad: Shape) -> list[Shape]:
     return xs
 
 
-def _grad_reference(xs: list[NDArray[Any]], out_grad: NDArray[Any]) -> list[NDArray[Any]]:
+def _grad_reference(xs: list[HostArray], out_grad: HostArray) -> list[HostArray]:
     return [out_grad.copy() if x.size else np.empty(x.shape, out_grad.dtype) for x in xs]
 
 
-def _grad_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+def _grad_examples(rng: np.random.Generator, dtype: DType) -> Examples:
     for count, shape in _CASES:
         out_grad, *xs = (sample(rng, shape, dtype) for _ in range(count + 1))
         yield (xs, out_grad), {}
@@ -88,28 +85,22 @@ class Sum(Op):
     of the inputs. A list of TensorArrays is added slot by slot.
     """
 
-    _positional_out = True
-
-    def _apply(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
+    def apply(self, inputs: list[object], attrs: list[object], out: object) -> object:
         (xs,) = inputs
-        if isinstance(xs, list | tuple):
-            if any(isinstance(each, TensorArray) for each in (*xs, out)):
-                return sum_arrays(self, xs, out)
-            # A framework gets them all, because it owes the empty ones a gradient too.
-            if self._adapter(inputs, out) is None and len(kept := without_empties(xs)) < len(xs):
-                check_one_device(xs)
-                xs = kept
-        return super()._apply([xs], attrs, out)
+        if isinstance(xs, list | tuple) and any(isinstance(it, TensorArray) for it in (*xs, out)):
+            return sum_arrays(self, xs, out)
+        return super().apply(inputs, attrs, out)
 
-    def _kernel_inputs(self, inputs: list[Any]) -> list[Any]:
-        return [list(without_empties(inputs[0]))]
+
+def _sum_op(builder: OpBuilder, same_as: str | None = None) -> Op:
+    return standard_op(
+        builder, NUMBERS, Sum, same_as=same_as, skips_empty=True, positional_out=True
+    )
 
 
 _terms = Vec("Xs")
 
-sum_grad_grad = standard_op(
-    _summing("sum_grad_grad", Grad(Grad(_terms)), Grad(Grad("Out"))), NUMBERS, Sum
-)
+sum_grad_grad = _sum_op(_summing("sum_grad_grad", Grad(Grad(_terms)), Grad(Grad("Out"))), "sum")
 
 sum_grad = standard_op(
     build_op("sum_grad")
@@ -124,6 +115,6 @@ sum_grad = standard_op(
     NUMBERS,
 )
 
-sum = standard_op(_summing("sum", _terms, "Out").SetGradOp(sum_grad), NUMBERS, Sum)
+sum = _sum_op(_summing("sum", _terms, "Out").SetGradOp(sum_grad))
 
 OPS = (sum, sum_grad, sum_grad_grad)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opsdk.builder import OpBuilder, build_op
 from opsdk.call.op import Op
 from opsdk.call.results import sum_to_shape
 from opsdk.declare.slots import Grad, Slot
-from opsdk.dtypes import ALL, DType
+from opsdk.dtypes import ALL, DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape, pad_left
 from opsdk.standard.declaring import NUMBERS, standard_op
-from opsdk.standard.examples import sample
+from opsdk.standard.examples import Examples, sample
 
 _CASES = [((3,), [2]), ((2, 3), [3, 1]), ((2, 1), [2, 2, 5]), ((3, 2), [2]), ((), [3]), ((2,), [0])]
 
@@ -33,11 +31,11 @@ def _tiled_shape(x: Shape, repeat_times: list[int]) -> Shape:
     return tuple(repeats * size for repeats, size in _aligned(x, repeat_times))
 
 
-def _tile_reference(x: NDArray[Any], repeat_times: list[int]) -> NDArray[Any]:
+def _tile_reference(x: HostArray, repeat_times: list[int]) -> HostArray:
     return np.tile(x, repeat_times)
 
 
-def _tile_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+def _tile_examples(rng: np.random.Generator, dtype: DType) -> Examples:
     for shape, repeats in [*_CASES, ((129, 65), [5, 7])]:
         yield (sample(rng, shape, dtype), repeats), {}
 
@@ -66,14 +64,14 @@ def _grad_dtype(x: DType, out_grad: DType) -> DType:
     return x
 
 
-def _grad_reference(x: NDArray[Any], out_grad: NDArray[Any], repeat_times: list[int]) -> Any:
+def _grad_reference(x: HostArray, out_grad: HostArray, repeat_times: list[int]) -> HostArray:
     axes = list(_aligned(x.shape, repeat_times))
     blocks = out_grad.reshape([each for pair in axes for each in pair])
     summed = sum_to_shape(blocks, tuple(each for _, size in axes for each in (1, size)))
     return summed.reshape(x.shape)
 
 
-def _grad_examples(rng: np.random.Generator, dtype: DType) -> Iterator[Any]:
+def _grad_examples(rng: np.random.Generator, dtype: DType) -> Examples:
     for shape, repeats in _CASES:
         out_grad = sample(rng, _tiled_shape(shape, repeats), dtype)
         yield (sample(rng, shape, dtype), out_grad, repeats), {}
@@ -86,7 +84,9 @@ class Tile(Op):
     """
 
 
-tile_grad_grad = standard_op(_tiling("tile_grad_grad", Grad(Grad("X")), Grad(Grad("Out"))), NUMBERS)
+tile_grad_grad = standard_op(
+    _tiling("tile_grad_grad", Grad(Grad("X")), Grad(Grad("Out"))), NUMBERS, same_as="tile"
+)
 
 tile_grad = standard_op(
     build_op("tile_grad")

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 from opsdk.errors import FatalError, OpError
 from opsdk.runtime.device import Device
 
-Emit: TypeAlias = Callable[[Any], None]
+Emit: TypeAlias = Callable[[object], None]
 
 
 FORK_HINT = "; if the device's backend has threads or a driver, set survives_fork = False"
@@ -39,7 +39,7 @@ class Ended:
 
 
 def can_fork(device: Device) -> bool:
-    return device.is_host or bool(device._backend.survives_fork)
+    return device.is_host or bool(device.backend.survives_fork)
 
 
 def may_use_jax(function: object) -> bool:

@@ -1,5 +1,5 @@
-// Holds csrc/xla/abi.h against jaxlib's own header. It passes by compiling.
-#include "xla/abi.h"
+// Holds csrc/call/xla.h against jaxlib's own header. It passes by compiling.
+#include "call/xla.h"
 #include "xla/ffi/api/c_api.h"
 
 #define SAME_FIELD(ours, field, theirs, their_field)                                \
@@ -17,6 +17,7 @@ SAME_FIELD(xla_failure, message, Error_Create_Args, message);
 SAME_FIELD(xla_failure, code, Error_Create_Args, errc);
 SAME_FIELD(xla_api, new_error, Api, XLA_FFI_Error_Create);
 SAME_FIELD(xla_buffer, data, Buffer, data);
+SAME_FIELD(xla_buffer, rank, Buffer, rank);
 SAME_FIELD(xla_buffer, dims, Buffer, dims);
 SAME_FIELD(xla_buffers, count, Args, size);
 SAME_FIELD(xla_buffers, buffers, Args, args);

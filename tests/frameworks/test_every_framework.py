@@ -14,7 +14,7 @@ import torch
 import opsdk
 from frameworks import zoo
 from opsdk import Grad, ops
-from opsdk.call.interception import intercept
+from opsdk.call.op import invoke
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
 
@@ -269,7 +269,7 @@ def test_interceptors_see_both_passes(autograd):
         return values(autograd.grad(lambda x: (zoo.c_cube(x) ** 2).sum(), autograd.tensor([2])))
 
     seen, expected = [], run()
-    with intercept(note):
+    with invoke.hooked(note):
         assert run() == expected
     assert seen == ["c_cube", "c_cube_grad"]
 

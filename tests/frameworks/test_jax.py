@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import opsdk
 from frameworks import zoo
 from opsdk import Optional, ops
-from opsdk.call.interception import intercept
+from opsdk.call.op import invoke
 from opsdk.native.build.compiler import find_compiler
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
@@ -171,7 +171,7 @@ def test_a_compiled_c_kernel_passes_through_python_while_intercepted():
 
     function, x, seen = jax.jit(lambda x: zoo.spread([zoo.scale_(x, 2)], 10)), jnp.ones(1), []
     expected = values(function(x))
-    with intercept(note):
+    with invoke.hooked(note):
         assert values(function(x)) == expected
     assert values(function(x)) == expected == [[[20]], 2, 1]
     assert seen == ["scale_", "spread"]

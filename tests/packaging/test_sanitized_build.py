@@ -11,7 +11,7 @@ pytestmark = pytest.mark.once
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 TESTS = [
-    "call/test_replay.py",
+    "call/test_fast_path.py",
     "call/test_targets.py",
     "declare/test_attrs.py",
     "native/test_c_kernel.py",
@@ -31,7 +31,7 @@ def test_calls_and_generated_kernels_are_clean(tmp_path):
         CFLAGS=FLAGS,
         LDFLAGS=FLAGS,
     )
-    assert b"__asan_init" in next(source.glob("opsdk/_replay*.so")).read_bytes()
+    assert b"__asan_init" in next(source.glob("opsdk/_call*.so")).read_bytes()
     settings = {
         "CC": f"env -u LD_PRELOAD gcc {FLAGS}",  # gcc itself is slow under the sanitizer.
         "LD_PRELOAD": run("gcc", "-print-file-name=libasan.so").strip(),

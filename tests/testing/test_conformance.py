@@ -27,7 +27,7 @@ class Opaque(opsdk.BackendDevice):
         pass
 
     def stream(self):
-        return type(opsdk.device("cpu")._backend.stream())()
+        return type(opsdk.device("cpu").backend.stream())()
 
 
 class Toy(ProgramKernel):

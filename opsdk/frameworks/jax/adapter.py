@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
 
 from opsdk.call.op import Op
-from opsdk.call.wrapping import as_result
-from opsdk.dtypes import DType, as_dtype
+from opsdk.dtypes import DType, HostArray, as_dtype
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.backward import Backward, backward_of, summed_axes
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import join
 from opsdk.frameworks.functional import FunctionalAdapter
 from opsdk.frameworks.jax import primitive
 from opsdk.frameworks.jax.primitive import opsdk_p
-from opsdk.runtime.call import flatten
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.flat import Flat
+
+Arrays: TypeAlias = list[jax.Array]
+Types: TypeAlias = Sequence[jax.core.ShapedArray]
 
 
 class JaxAdapter(FunctionalAdapter):
@@ -28,44 +28,44 @@ class JaxAdapter(FunctionalAdapter):
     def accepts(self, value: object) -> bool:
         return isinstance(value, jax.Array)
 
-    def dtype(self, tensor: Any) -> DType:
+    def dtype(self, tensor: jax.Array) -> DType:
         return primitive.dtype_of(tensor)
 
-    def to_numpy(self, tensor: Any) -> NDArray[Any]:
+    def to_numpy(self, tensor: jax.Array) -> HostArray:
         return primitive.to_numpy(tensor)
 
-    def from_numpy(self, array: NDArray[Any]) -> Any:
+    def from_numpy(self, array: HostArray) -> jax.Array:
         return jnp.asarray(np.asarray(array, as_dtype(array.dtype)))
 
-    def call(self, op: Op, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
+    def call(self, op: Op, inputs: list[object], attrs: list[object], out: object) -> object:
         if out is not None:
             raise InvalidArgumentError(f"{op.name}: JAX's arrays are immutable; leave out out=")
-        call, arrays = self.flatten(op, inputs, attrs)
-        return as_result(self.apply(call, _promoted(arrays)))
+        call, arrays = self.split(op, inputs, attrs)
+        return self.apply(call, _promoted(arrays)).result()
 
-    def apply(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
-        form = primitive.output_form(call, tensors)
+    def apply(self, call: PureCall, tensors: Arrays) -> Flat[jax.Array]:
         if not any(isinstance(each, jax.core.Tracer) for each in tensors):
-            return join(form, opsdk_p.bind(*tensors, call=call))
+            slots = call.output_slots(lambda: primitive.infer(call, tensors))
+            return Flat(slots, opsdk_p.bind(*tensors, call=call))
         tensors = _varying_alike(tensors)
-        outputs = flatten(primitive.infer(call, tensors))
-        if not any(jnp.issubdtype(spec.dtype, jnp.inexact) for spec in outputs):
-            return join(form, opsdk_p.bind(*jax.lax.stop_gradient(tensors), call=call))
-        backward = backward_of(call.op, call.form, form)
+        inferred = primitive.infer(call, tensors)
+        if not any(jnp.issubdtype(spec.dtype, jnp.inexact) for spec in inferred.tensors):
+            return Flat(inferred.slots, opsdk_p.bind(*jax.lax.stop_gradient(tensors), call=call))
+        backward = backward_of(call, inferred.slots)
         likes = tuple(map(jax.typeof, tensors))
         results = list(_differentiable(call, backward, likes, *tensors))
-        for index in backward.constant:
-            results[index] = jax.lax.stop_gradient(results[index])
-        return join(form, results)
+        for position in backward.constant:
+            results[position] = jax.lax.stop_gradient(results[position])
+        return Flat(inferred.slots, results)
 
 
 ADAPTER = JaxAdapter()
 
 
-def _promoted(arrays: list[Any]) -> list[Any]:
+def _promoted(arrays: Arrays) -> Arrays:
     """`jit` turns a Python number into a weakly typed scalar, which must still act as one."""
 
-    def is_number(array: Any) -> bool:
+    def is_number(array: jax.Array) -> bool:
         return isinstance(array, jax.core.Tracer) and array.weak_type and not array.shape
 
     lead = next((each for each in arrays if not is_number(each)), None)
@@ -74,7 +74,7 @@ def _promoted(arrays: list[Any]) -> list[Any]:
     return [it.astype(jnp.result_type(it, lead)) if is_number(it) else it for it in arrays]
 
 
-def _varying_alike(arrays: list[Any]) -> list[Any]:
+def _varying_alike(arrays: Arrays) -> Arrays:
     """Within `shard_map`, an output varies over each mesh axis that any input varies over."""
     axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
     union = frozenset().union(*axes)
@@ -85,34 +85,36 @@ def _varying_alike(arrays: list[Any]) -> list[Any]:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))
-def _differentiable(call: FlatCall, backward: Backward, likes: Any, *arrays: Any) -> Any:
-    return opsdk_p.bind(*arrays, call=call)
+def _differentiable(call: PureCall, backward: Backward, likes: Types, *arrays: jax.Array) -> Arrays:
+    return list(opsdk_p.bind(*arrays, call=call))
 
 
-def _forward(call: FlatCall, backward: Backward, likes: Any, *arrays: Any) -> Any:
+def _forward(
+    call: PureCall, backward: Backward, likes: Types, *arrays: jax.Array
+) -> tuple[Arrays, Arrays]:
     outputs = _differentiable(call, backward, likes, *arrays)  # A second order differentiates this.
     return outputs, [(*arrays, *outputs)[index] for index in backward.saved]
 
 
 def _backward(
-    call: FlatCall, backward: Backward, likes: Sequence[Any], saved: Any, cotangents: Any
-) -> tuple[Any, ...]:
+    call: PureCall, backward: Backward, likes: Types, saved: Arrays, cotangents: Arrays
+) -> tuple[jax.Array, ...]:
     """JAX's cotangents are the conjugates of the gradients that a grad op deals in."""
     saved = list(map(jnp.asarray, saved))  # JAX may have kept a scalar as Python's own.
-    grads = backward(ADAPTER.apply, call.attrs, saved, list(map(_as_gradient, cotangents)))
+    grads = backward(ADAPTER.apply, call, saved, list(map(_as_gradient, cotangents)))
     return tuple(_as_cotangent(call.op.name, *pair) for pair in zip(grads, likes, strict=True))
 
 
 _differentiable.defvjp(_forward, _backward)
 
 
-def _as_gradient(cotangent: Any) -> Any:
+def _as_gradient(cotangent: jax.Array) -> jax.Array:
     if cotangent.dtype == jax.dtypes.float0:  # That of an output which holds integers.
         return jnp.zeros(cotangent.shape, int)
     return jnp.conj(cotangent)
 
 
-def _as_cotangent(name: str, grad: Any, like: Any) -> Any:
+def _as_cotangent(name: str, grad: jax.Array, like: jax.core.ShapedArray) -> jax.Array:
     if grad is None or not jnp.issubdtype(like.dtype, jnp.inexact):
         return None
     if grad.shape != like.shape:

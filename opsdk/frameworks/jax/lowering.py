@@ -1,71 +1,78 @@
-"""A flat call in an XLA program: through the handler if its kernel is C, or else as a callback."""
+"""A pure call in an XLA program: through the handler if its kernel is C, or else as a callback."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
 import jax
 import numpy as np
+from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from opsdk.call.arguments import is_number, number_as_array
 from opsdk.call.plan import Plan
-from opsdk.errors import InvalidArgumentError
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import join, split
-from opsdk.frameworks.jax import launch
-from opsdk.runtime.call import Spec, flatten
+from opsdk.dtypes import HostArray
+from opsdk.errors import InvalidArgumentError, named_errors
+from opsdk.frameworks.jax import custom_call
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.numbers import is_number, number_as_array
+from opsdk.runtime.shapes import Shaped, Spec
 
 
-def refuse(ctx: Any, *operands: Any, call: FlatCall) -> Any:
+def refuse(ctx: mlir.LoweringRuleContext, *operands: ir.Value, call: PureCall) -> NoReturn:
     raise InvalidArgumentError(
         f"{call.op.name}: this program is for {', '.join(ctx.module_context.platforms)}, for which "
         "opsdk has no backend; put its arrays on the CPU"
     )
 
 
-def lower(ctx: Any, *operands: Any, call: FlatCall) -> Sequence[Any]:
-    specs = [Spec(np.dtype(aval.dtype), aval.shape) for aval in ctx.avals_in]
-    plan, inputs = call.plan(specs)
-    reaching = call.op._kernel_inputs(join(call.form, specs))
-    if launch.can_launch(plan, inputs) and split(reaching)[0] == call.form:
-        return _custom_call(ctx, operands, call, plan, inputs)
+def lower(ctx: mlir.LoweringRuleContext, *operands: ir.Value, call: PureCall) -> list[ir.Value]:
+    plan = call.plan([Spec(np.dtype(aval.dtype), aval.shape) for aval in ctx.avals_in])
+    with named_errors(call.op.name):
+        kernel = plan.load()
+    fills_outputs = not (kernel.has_unsized or kernel.is_skipped)
+    if isinstance(kernel.program, CFunction) and fills_outputs and plan.inputs.slots == call.slots:
+        return _launch(ctx, operands, call, plan, kernel.program)
 
-    inferred = call.infer(specs)
+    def callback(*arrays: HostArray) -> list[HostArray]:
+        pairs = zip(call.run_as_inferred(arrays).tensors, ctx.avals_out, strict=True)
+        return [np.asarray(output, aval.dtype) for output, aval in pairs]
 
-    def callback(*arrays: Any) -> list[Any]:
-        outputs = call.run_as_inferred(arrays, inferred)
-        return [np.asarray(it, aval.dtype) for it, aval in zip(outputs, ctx.avals_out, strict=True)]
-
-    results: Sequence[Any] = mlir.emit_python_callback(
+    emitted = mlir.emit_python_callback(
         ctx, callback, None, operands, ctx.avals_in, ctx.avals_out, has_side_effect=False
-    )[0]
-    return results
+    )
+    return list(emitted[0])
 
 
-def _custom_call(
-    ctx: Any, operands: Sequence[Any], call: FlatCall, plan: Plan, inputs: list[Any]
-) -> list[Any]:
+def _launch(
+    ctx: mlir.LoweringRuleContext,
+    tensors: Sequence[ir.Value],
+    call: PureCall,
+    plan: Plan,
+    function: CFunction,
+) -> list[ir.Value]:
     """The kernel gets the dtypes that it was planned for, which JAX narrows unless x64 is on."""
-    ready, specs = launch.launch_for(call, plan, inputs), flatten(inputs)
+    inputs, outputs = plan.inputs, plan.outputs
     values = [
         mlir.ir_constant(number_as_array(it, spec.dtype), aval=_aval(spec))
         if is_number(it)
         else _converted(it, spec)
-        for it, spec in zip(flatten(join(call.form, operands)), specs, strict=True)
+        for it, spec in zip(call.operands(tensors).tensors, inputs.tensors, strict=True)
     ]
-    own = ctx.replace(
-        avals_in=list(map(_aval, specs)), avals_out=list(map(_aval, flatten(plan.outputs)))
-    )
-    rule = jax.ffi.ffi_lowering(launch.TARGET, operand_output_aliases=ready.aliases)
-    results = rule(own, *values, launch=ready.words, op=call.op.name)
+    aliases: dict[int, int] = {}
+    for index, source in enumerate(plan.schema.inplace):
+        if source is not None:
+            aliases.update(zip(inputs.positions(source), outputs.positions(index), strict=True))
+    own = ctx.replace(avals_in=inputs.map(_aval).tensors, avals_out=outputs.map(_aval).tensors)
+    rule = jax.ffi.ffi_lowering(custom_call.TARGET, operand_output_aliases=aliases)
+    results = rule(own, *values, launch=custom_call.describe(call, plan, function), op=call.op.name)
     return list(map(_converted, results, ctx.avals_out))
 
 
-def _aval(spec: Spec) -> Any:
+def _aval(spec: Spec) -> jax.core.ShapedArray:
     return jax.core.ShapedArray(spec.shape, spec.dtype)
 
 
-def _converted(value: Any, like: Any) -> Any:
-    wanted = mlir.ir.RankedTensorType.get(like.shape, mlir.dtype_to_ir_type(like.dtype))
+def _converted(value: ir.Value, like: Shaped) -> ir.Value:
+    wanted = ir.RankedTensorType.get(like.shape, mlir.dtype_to_ir_type(like.dtype))
     return value if value.type == wanted else stablehlo.convert(wanted, value)

@@ -1,52 +1,31 @@
 """Paddle's dynamic graph."""
 
-from typing import Any
-
 import paddle
-from numpy.typing import NDArray
 from paddle.base.framework import EagerParamBase
 
-from opsdk import _replay
-from opsdk.call.op import Op
-from opsdk.call.views import as_outputs
-from opsdk.call.wrapping import as_result
-from opsdk.dtypes import from_dlpack_type
+from opsdk.dtypes import HostArray
 from opsdk.errors import InvalidArgumentError
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import split
 from opsdk.frameworks.mutable import MutableAdapter
-from opsdk.frameworks.paddle.autograd import record
+from opsdk.frameworks.paddle import autograd
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.flat import Flat
 
 
-def _is_tracked(tensor: Any) -> bool:
+def _is_tracked(tensor: paddle.Tensor) -> bool:
     return not tensor.stop_gradient and bool(paddle.is_grad_enabled())
 
 
-def _classify(tensor: Any) -> bool | None:
+def _classify(tensor: paddle.Tensor) -> bool | None:
     return _is_tracked(tensor) if tensor.is_dense() and tensor._is_initialized() else None
-
-
-def _record_result(op: Op, inputs: list[Any], attrs: list[Any], result: Any) -> Any:
-    form, tensors = split(inputs)
-    return as_result(
-        record(ADAPTER.apply, FlatCall(op, form, attrs), tensors, as_outputs(op, result))
-    )
 
 
 class PaddleAdapter(MutableAdapter):
     name = "paddle"
-    bridge = _replay.Bridge(
-        (paddle.Tensor, EagerParamBase),
-        from_dlpack_type,
-        _classify,
-        _record_result,
-        paddle.Tensor._bump_inplace_version,
-    )
 
     def accepts(self, value: object) -> bool:
         return isinstance(value, paddle.Tensor)
 
-    def to_numpy(self, tensor: Any) -> NDArray[Any]:
+    def to_numpy(self, tensor: paddle.Tensor) -> HostArray:
         if not tensor.is_dense():
             raise InvalidArgumentError("expected a dense tensor, received a sparse or empty one")
         if tensor._is_initialized() and not tensor.place.is_cpu_place():
@@ -56,23 +35,26 @@ class PaddleAdapter(MutableAdapter):
             )
         return self.view(tensor)
 
-    def has_memory(self, tensor: Any) -> bool:
+    def has_memory(self, tensor: paddle.Tensor) -> bool:
         return True
 
-    def is_followed(self, tensor: Any) -> bool:
+    def is_followed(self, tensor: paddle.Tensor) -> bool:
         return _is_tracked(tensor)
 
-    def assign(self, target: Any, value: Any) -> None:
+    def assign(self, target: paddle.Tensor, value: paddle.Tensor) -> None:
         target[...] = value
 
-    def mark_changed(self, tensor: Any) -> None:
+    def mark_changed(self, tensor: paddle.Tensor) -> None:
         tensor._bump_inplace_version()
 
-    def apply(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
+    def apply(self, call: PureCall, tensors: list[paddle.Tensor]) -> Flat[paddle.Tensor]:
         outputs = self.run(call, tensors)
-        if not any(map(_is_tracked, tensors)):
-            return outputs
-        return record(self.apply, call, tensors, outputs)
+        return self.record(call, tensors, outputs) if any(map(_is_tracked, tensors)) else outputs
+
+    def record(
+        self, call: PureCall, tensors: list[paddle.Tensor], outputs: Flat[paddle.Tensor]
+    ) -> Flat[paddle.Tensor]:
+        return autograd.record(self.apply, call, tensors, outputs)
 
 
-ADAPTER = PaddleAdapter()
+ADAPTER = PaddleAdapter((paddle.Tensor, EagerParamBase), _classify)

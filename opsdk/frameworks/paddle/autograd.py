@@ -13,68 +13,68 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import paddle
-from paddle.autograd import PyLayer
+from paddle import Tensor
+from paddle.autograd import PyLayer, PyLayerContext
 
 from opsdk.errors import PreconditionNotMetError
 from opsdk.frameworks.backward import Apply, backward_of, summed_axes
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import Form, join, split
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.flat import Flat
 
 
 @dataclass(frozen=True)
 class _Node:
-    differentiate: Callable[..., Any]
-    outputs: Sequence[Any]
-    constant: Sequence[Any] = ()
+    differentiate: Callable[..., Tensor]
+    outputs: Sequence[Tensor]
+    constant: Sequence[Tensor] = ()
 
 
 class Opsdk(PyLayer):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, source: Any, node: _Node) -> tuple[Any, ...]:
+    def forward(ctx: PyLayerContext, source: Tensor, node: _Node) -> tuple[Tensor, ...]:
         ctx.differentiate = node.differentiate
         ctx.mark_non_differentiable(*node.constant)
         return tuple(node.outputs)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
+    def backward(ctx: PyLayerContext, *grads: Tensor) -> Tensor:
         return ctx.differentiate(*grads)
 
 
-def _attached(source: Any, node: _Node) -> Sequence[Any]:
+def _attached(source: Tensor, node: _Node) -> Sequence[Tensor]:
     outputs = Opsdk.apply(source, node)
     return outputs if isinstance(outputs, tuple | list) else [outputs]
 
 
-def record(apply: Apply, call: FlatCall, tensors: list[Any], outputs: list[Any]) -> list[Any]:
-    form, flat = split(outputs)
-    tape = _Tape(apply, call, form, tensors, flat)
-    return join(
-        form, tape.attach(tape.token if tape.token is not None else tensors[tape.only], flat)
-    )
+def record(
+    apply: Apply, call: PureCall, tensors: list[Tensor], outputs: Flat[Tensor]
+) -> Flat[Tensor]:
+    tape = _Tape(apply, call, tensors, outputs)
+    source = tensors[tape.only] if tape.token is None else tape.token
+    return Flat(outputs.slots, tape.attach(source, outputs.tensors))
 
 
 class _Tape:
     """What one call keeps for its backward pass."""
 
     def __init__(
-        self, apply: Apply, call: FlatCall, form: Form, tensors: list[Any], outputs: list[Any]
+        self, apply: Apply, call: PureCall, tensors: list[Tensor], outputs: Flat[Tensor]
     ) -> None:
         self._apply, self._call = apply, call
-        self._backward = backward = backward_of(call.op, call.form, form)
+        self._backward = backward = backward_of(call, outputs.slots)
         self._inputs = [tensors[index] for index in backward.saved if index < len(tensors)]
         self._read = [index - len(tensors) for index in backward.saved if index >= len(tensors)]
-        self._outputs = [output.detach() for output in outputs] if self._read else []
+        self._outputs = [output.detach() for output in outputs.tensors] if self._read else []
         self._versions = [each.inplace_version for each in self._saved(self._outputs)]
         self._likes = {
             index: (tensor.shape, tensor.dtype)
             for index, tensor in enumerate(tensors)
             if not tensor.stop_gradient
         }
-        self._waiting: dict[int, Any] = {}
-        self._ready: dict[int, Any] = {}
+        self._waiting: dict[int, Tensor] = {}
+        self._ready: dict[int, Tensor] = {}
         self.only = min(self._likes)
         self.token = None
         if len(self._likes) > 1 or self._read:
@@ -85,7 +85,7 @@ class _Tape:
             self.token = paddle.add_n([_attached(tensors[n], it)[0] for n, it in nodes.items()])
             self.token._register_grad_hook(partial(_hand_over, self._waiting, self._ready))
 
-    def attach(self, source: Any, outputs: Sequence[Any]) -> Sequence[Any]:
+    def attach(self, source: Tensor, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         constant = [
             output
             for index, output in enumerate(outputs)
@@ -100,10 +100,10 @@ class _Tape:
                 output._register_grad_hook(guard)
         return attached
 
-    def _saved(self, outputs: Sequence[Any]) -> list[Any]:
+    def _saved(self, outputs: Sequence[Tensor]) -> list[Tensor]:
         return [*self._inputs, *(outputs[index] for index in self._read)]
 
-    def _differentiate(self, *grads: Any) -> Any:
+    def _differentiate(self, *grads: Tensor) -> Tensor:
         name, outputs = self._call.op.name, self._outputs
         if self._versions != [each.inplace_version for each in self._saved(outputs)]:
             raise PreconditionNotMetError(
@@ -111,7 +111,7 @@ class _Tape:
             )
         if outputs and paddle.is_grad_enabled():
             outputs = list(self.attach(self.token, [output.detach() for output in outputs]))
-        found = self._backward(self._apply, self._call.attrs, self._saved(outputs), grads)
+        found = self._backward(self._apply, self._call, self._saved(outputs), grads)
         fitted = {index: _fitted(name, found[index], *like) for index, like in self._likes.items()}
         if self.token is None:
             return fitted[self.only]
@@ -122,18 +122,18 @@ class _Tape:
         return paddle.zeros([])
 
 
-def _hand_over(waiting: dict[int, Any], ready: dict[int, Any], token_grad: Any) -> None:
+def _hand_over(waiting: dict[int, Tensor], ready: dict[int, Tensor], token_grad: Tensor) -> None:
     """A pass may leave some gradients uncollected, and those must not count in the next."""
     ready.clear()
     ready.update(waiting)
     waiting.clear()
 
 
-def _collect(ready: dict[int, Any], index: int, token_grad: Any) -> Any:
+def _collect(ready: dict[int, Tensor], index: int, token_grad: Tensor) -> Tensor:
     return ready.pop(index, None)
 
 
-def _refuse_if_spent(name: str, context: Callable[[], object], grad: Any) -> None:
+def _refuse_if_spent(name: str, context: Callable[[], object], grad: Tensor) -> None:
     if context() is None:
         raise PreconditionNotMetError(
             f"{name}: Paddle lets backward() pass through a call only once; add the losses up "
@@ -141,7 +141,7 @@ def _refuse_if_spent(name: str, context: Callable[[], object], grad: Any) -> Non
         )
 
 
-def _fitted(name: str, grad: Any, shape: list[int], dtype: Any) -> Any:
+def _fitted(name: str, grad: Tensor, shape: list[int], dtype: paddle.dtype) -> Tensor:
     if grad is None:
         return None
     if grad.shape != shape:

@@ -1,44 +1,36 @@
 """Choosing the cheapest way through a call that leaves nothing in PyTorch unaware of it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 from torch.autograd.graph import increment_version
 
-from opsdk import _replay
-from opsdk.call.arguments import out_values
 from opsdk.call.op import Op
+from opsdk.call.plugins import leaves
 from opsdk.declare.attrs import Attr
-from opsdk.dtypes import DType, from_dlpack_type
+from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
-from opsdk.frameworks.backward import Backward, backward_of
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import join
+from opsdk.frameworks.backward import backward_of
 from opsdk.frameworks.mutable import MutableAdapter
+from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import autograd, tensors
-from opsdk.frameworks.torch.library import operator_for, output_form
+from opsdk.frameworks.torch.library import operator_for, output_slots
 from opsdk.frameworks.torch.symbols import SYMBOLS, as_tensors, specialised
+from opsdk.runtime.flat import Flat
 
 
 class TorchAdapter(MutableAdapter):
     name = "torch"
-    bridge = _replay.Bridge(
-        tensors.PLAIN_TYPES,
-        from_dlpack_type,
-        tensors.classify,
-        autograd.record_result,
-        increment_version,
-    )
 
     def accepts(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
-    def dtype(self, tensor: Any) -> DType:
+    def dtype(self, tensor: Tensor) -> DType:
         return tensors.dtype_of(tensor)
 
-    def to_numpy(self, tensor: Any) -> NDArray[Any]:
+    def to_numpy(self, tensor: Tensor) -> HostArray:
         tensors.check_supported(tensor)
         tensors.dtype_of(tensor)
         if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
@@ -50,19 +42,19 @@ class TorchAdapter(MutableAdapter):
         array.flags.writeable = False
         return array
 
-    def has_memory(self, tensor: Any) -> bool:
+    def has_memory(self, tensor: Tensor) -> bool:
         return tensors.has_memory(tensor) and not tensors.is_watched()
 
-    def is_followed(self, tensor: Any) -> bool:
+    def is_followed(self, tensor: Tensor) -> bool:
         return not self.has_memory(tensor) or tensors.is_tracked(tensor) or tensors.is_lazy(tensor)
 
-    def assign(self, target: Any, value: Any) -> None:
+    def assign(self, target: Tensor, value: Tensor) -> None:
         target.copy_(value)
 
-    def mark_changed(self, tensor: Any) -> None:
+    def mark_changed(self, tensor: Tensor) -> None:
         increment_version(tensor)
 
-    def constant(self, array: NDArray[Any]) -> Any:
+    def constant(self, array: HostArray) -> Tensor:
         return torch.ops.aten.lift_fresh.default(super().constant(array))  # A tracer adopts it.
 
     def coerce(self, attr: Attr, value: Any) -> Any:
@@ -75,10 +67,10 @@ class TorchAdapter(MutableAdapter):
             return value
         return attr.coerce(specialised(value))
 
-    def call(self, op: Op, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
-        given = list(out_values([inputs, out]))
+    def call(self, op: Op, inputs: list[object], attrs: list[object], out: object) -> object:
+        given = list(leaves([inputs, out]))
         if any(type(each) in SYMBOLS for each in given):
-            return op._apply(specialised(as_tensors(op, inputs)), attrs, specialised(out))
+            return op.apply(specialised(as_tensors(op, inputs)), attrs, specialised(out))
         with named_errors(op.name):
             for tensor in filter(self.accepts, given):
                 tensors.check_supported(tensor)
@@ -86,25 +78,19 @@ class TorchAdapter(MutableAdapter):
                 raise InvalidArgumentError("one tensor is on meta and another is on cpu")
         return super().call(op, inputs, attrs, out)
 
-    def apply(self, call: FlatCall, given: list[Any]) -> list[Any]:
+    def apply(self, call: PureCall, given: list[Tensor]) -> Flat[Tensor]:
         if all(map(self.has_memory, given)):
             outputs = self.run(call, given)
-            if not any(map(tensors.is_tracked, given)):
-                return outputs
-            return list(autograd.record(call.op, call.form, call.attrs, given, outputs))
-        form = output_form(call, given)
+            is_tracked = any(map(tensors.is_tracked, given))
+            return self.record(call, given, outputs) if is_tracked else outputs
+        slots = output_slots(call, given)
         if tensors.is_differentiated_by_transform():
-            task = _Task(call, backward_of(call.op, call.form, form))
-            return join(form, OpsdkTransformed.apply(task, *given))
-        return join(form, operator_for(call.op, self)(call, given))
+            pending = autograd.Pending(self.apply, call, backward_of(call, slots))
+            return Flat(slots, OpsdkTransformed.apply(pending, *given))
+        return Flat(slots, operator_for(call.op, self)(call, given))
 
-
-@dataclass(frozen=True)
-class _Task:
-    """Not a tuple, which `torch.func` would take apart."""
-
-    call: FlatCall
-    backward: Backward
+    def record(self, call: PureCall, given: list[Tensor], outputs: Flat[Tensor]) -> Flat[Tensor]:
+        return autograd.record(self.apply, call, given, outputs)
 
 
 class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
@@ -113,18 +99,20 @@ class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(task: _Task, *inputs: Any) -> tuple[Any, ...]:
-        return tuple(operator_for(task.call.op, ADAPTER)(task.call, inputs))
+    def forward(pending: autograd.Pending, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(operator_for(pending.call.op, ADAPTER)(pending.call, inputs))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        autograd.save(ctx, inputs[0].backward, inputs[0].call.attrs, inputs[1:], output)
+    def setup_context(
+        ctx: FunctionCtx, inputs: tuple[Any, ...], output: tuple[Tensor, ...]
+    ) -> None:
+        autograd.save(ctx, inputs[0], inputs[1:], output)
 
     backward = staticmethod(autograd.differentiate)
     jvp = staticmethod(autograd.refuse_forward_mode)
 
 
-ADAPTER = TorchAdapter()
+ADAPTER = TorchAdapter(tensors.PLAIN_TYPES, tensors.classify)
 
 
 def register(op: Op) -> Any:

@@ -1,14 +1,17 @@
 """Giving outputs that have been computed their place in autograd's graph."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import NoReturn
 
 import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
-from opsdk.call.op import Op
 from opsdk.errors import UnimplementedError
-from opsdk.frameworks.backward import Backward, backward_of, no_grad_op
-from opsdk.frameworks.form import Form, join, split
+from opsdk.frameworks.backward import Apply, Backward, backward_of, no_grad_op
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.flat import Flat
 
 # A compiler traces the backward pass ahead of time, even if none will follow. So the refusal is an
 # operator, which raises only when it runs.
@@ -16,7 +19,7 @@ _library = torch.library.Library("opsdk", "FRAGMENT")
 _library.define("_no_grad_op(str name, Tensor grad, SymInt[] shape, ScalarType dtype) -> Tensor")
 
 
-def _refuse(name: str, grad: Any, shape: Sequence[int], dtype: Any) -> Any:
+def _refuse(name: str, grad: Tensor, shape: Sequence[int], dtype: torch.dtype) -> NoReturn:
     raise no_grad_op(name)
 
 
@@ -28,34 +31,39 @@ torch.library.register_fake(
 )
 
 
+@dataclass(slots=True)
+class Pending:
+    """What a backward pass needs besides tensors. `torch.func` would take a tuple apart."""
+
+    apply: Apply
+    call: PureCall
+    backward: Backward
+
+
 def save(
-    ctx: Any, backward: Backward, attrs: Sequence[Any], inputs: Sequence[Any], outputs: Any
+    ctx: FunctionCtx, pending: Pending, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> None:
-    ctx.pending = backward, attrs
+    ctx.pending, backward = pending, pending.backward
     tensors = (*inputs, *outputs)
-    ctx.save_for_backward(*[tensors[index] for index in backward.saved])
+    ctx.save_for_backward(*[tensors[position] for position in backward.saved])
     if backward.constant:
-        ctx.mark_non_differentiable(*[outputs[index] for index in backward.constant])
+        ctx.mark_non_differentiable(*[outputs[position] for position in backward.constant])
     if backward.gradient is None:
         ctx.likes = [(each.shape, each.dtype) for each in inputs]
 
 
-def differentiate(ctx: Any, *grads: Any) -> tuple[Any, ...]:
+def differentiate(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]:
     """The engine supplies zeros for unused outputs, and sums and casts what this returns."""
-    backward, attrs = ctx.pending
-    if backward.gradient is not None:
-        from opsdk.frameworks.torch.adapter import ADAPTER  # It imports this module.
-
-        return None, *backward(ADAPTER.apply, attrs, ctx.saved_tensors, grads)
-    if type(grads[0]) is torch.Tensor:
-        raise no_grad_op(backward.op.name)
+    call, backward = ctx.pending.call, ctx.pending.backward
+    if backward.gradient is not None or type(grads[0]) is Tensor:
+        return None, *backward(ctx.pending.apply, call, ctx.saved_tensors, grads)
     grad = torch.stack([each.sum().real.float() for each in grads]).sum()
-    return None, *(torch.ops.opsdk._no_grad_op(backward.op.name, grad, *it) for it in ctx.likes)
+    return None, *(torch.ops.opsdk._no_grad_op(call.op.name, grad, *it) for it in ctx.likes)
 
 
-def refuse_forward_mode(ctx: Any, *tangents: Any) -> Any:
+def refuse_forward_mode(ctx: FunctionCtx, *tangents: Tensor) -> NoReturn:
     raise UnimplementedError(
-        f"{ctx.pending[0].op.name}: a grad op gives reverse-mode derivatives only; "
+        f"{ctx.pending.call.op.name}: a grad op gives reverse-mode derivatives only; "
         "use backward, grad, vjp or jacrev"
     )
 
@@ -64,9 +72,11 @@ class Opsdk(torch.autograd.Function):  # type: ignore[misc]
     """It has no `setup_context`, which would cost more than all the rest of a call."""
 
     @staticmethod
-    def forward(ctx: Any, done: tuple[Backward, Sequence[Any], list[Any]], *inputs: Any) -> Any:
-        backward, attrs, outputs = done
-        save(ctx, backward, attrs, inputs, outputs)
+    def forward(
+        ctx: FunctionCtx, done: tuple[Pending, Sequence[Tensor]], *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
+        pending, outputs = done
+        save(ctx, pending, inputs, outputs)
         return tuple(outputs)
 
     backward = staticmethod(differentiate)
@@ -78,17 +88,7 @@ _attach = super(torch.autograd.Function, Opsdk).apply
 
 
 def record(
-    op: Op, form: Form, attrs: Sequence[Any], tensors: Sequence[Any], outputs: Sequence[Any]
-) -> Sequence[Any]:
-    output_form, flat = split(outputs)
-    backward = backward_of(op, form, output_form)
-    attached: Sequence[Any] = _attach((backward, attrs, flat), *tensors)
-    return attached if backward.is_flat else join(output_form, attached)
-
-
-def record_result(op: Op, inputs: list[Any], attrs: list[Any], result: Any) -> Any:
-    """For the bridge."""
-    form, tensors = split(inputs)
-    if type(result) is tuple:
-        return tuple(record(op, form, attrs, tensors, result))
-    return record(op, form, attrs, tensors, (result,))[0]
+    apply: Apply, call: PureCall, tensors: Sequence[Tensor], outputs: Flat[Tensor]
+) -> Flat[Tensor]:
+    pending = Pending(apply, call, backward_of(call, outputs.slots))
+    return Flat(outputs.slots, _attach((pending, outputs.tensors), *tensors))

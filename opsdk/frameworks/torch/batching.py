@@ -1,24 +1,22 @@
 """An op under `torch.vmap`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 
 from opsdk.errors import InvalidArgumentError
-from opsdk.frameworks.flat import FlatCall
+from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.tensors import torch_dtype
-from opsdk.runtime.call import flatten
 
 
 def map_batch(
-    operator: Callable[[FlatCall, Sequence[Any]], list[Any]],
-    call: FlatCall,
-    tensors: Sequence[Any],
+    operator: Callable[[PureCall, Sequence[torch.Tensor]], list[torch.Tensor]],
+    call: PureCall,
+    tensors: Sequence[torch.Tensor],
     dims: Sequence[int | None],
     size: int,
-) -> list[Any]:
+) -> list[torch.Tensor]:
     """The output tensors, each with the batch as its first axis."""
     batches = [
         tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
@@ -28,7 +26,7 @@ def map_batch(
         rank = max(batch.dim() for batch in batches)
         return operator(call, [it[:, *[None] * (rank - it.dim())] for it in batches])
 
-    specs = flatten(infer(call, [it.new_empty(it.shape[1:], device="meta") for it in batches]))
+    specs = infer(call, [it.new_empty(it.shape[1:], device="meta") for it in batches]).tensors
     if any(-1 in spec.shape for spec in specs):
         raise InvalidArgumentError(
             f"{call.op.name}: an output's size depends on the data, so vmap cannot stack them"

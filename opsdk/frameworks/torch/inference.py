@@ -3,16 +3,17 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from opsdk.declare.symbolic import SymbolicInference
 from opsdk.errors import InvalidArgumentError
-from opsdk.frameworks.flat import FlatCall
+from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.tensors import dtype_of
-from opsdk.runtime.call import Spec
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.shapes import Spec
 
 _MOST_ASSUMPTIONS = 64
 _ORDINARY_SIZE = 2
@@ -23,7 +24,7 @@ _salts = itertools.count(1 << 40)
 class _Size(torch.SymInt):  # type: ignore[misc]
     """A symbol that can go in a set. Those of one inference hash alike, and so get compared."""
 
-    def __init__(self, node: Any, salt: int) -> None:
+    def __init__(self, node: object, salt: int) -> None:
         super().__init__(node)
         self._salt = salt
 
@@ -31,7 +32,7 @@ class _Size(torch.SymInt):  # type: ignore[misc]
         return self._salt
 
 
-def _map_symbols(function: Callable[[Any], Any], value: Any) -> Any:
+def _map_symbols(function: Callable[[torch.SymInt], object], value: object) -> Any:
     if isinstance(value, Spec):
         return Spec(value.dtype, tuple(_map_symbols(function, size) for size in value.shape))
     if isinstance(value, list):
@@ -39,12 +40,12 @@ def _map_symbols(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value) if isinstance(value, torch.SymInt) else value
 
 
-def infer(call: FlatCall, tensors: Sequence[Any]) -> list[Any]:
+def infer(call: PureCall, tensors: Sequence[torch.Tensor]) -> Flat[Spec]:
     specs = [Spec(dtype_of(tensor), tuple(tensor.shape)) for tensor in tensors]
-    symbols: list[Any] = []
+    symbols: list[torch.SymInt] = []
     _map_symbols(symbols.append, [specs, list(call.attrs)])
     if not symbols:
-        return call.infer(specs)
+        return call.plan(specs).outputs
     for _ in range(_MOST_ASSUMPTIONS):
         try:
             return _infer_symbolically(call, specs)
@@ -56,10 +57,10 @@ def infer(call: FlatCall, tensors: Sequence[Any]) -> list[Any]:
     return _infer_specialised(call, specs)
 
 
-def _infer_symbolically(call: FlatCall, specs: list[Spec]) -> list[Any]:
-    salt, inference = next(_salts), SymbolicInference.like(call.op.declaration.inference)
-    outputs = call.infer(_map_symbols(lambda size: _Size(size.node, salt), specs), inference)
-    return [_map_symbols(lambda size: torch.SymInt(size.node), output) for output in outputs]
+def _infer_symbolically(call: PureCall, specs: list[Spec]) -> Flat[Spec]:
+    salt = next(_salts)
+    plan = call.plan(_map_symbols(lambda size: _Size(size.node, salt), specs), is_symbolic=True)
+    return plan.outputs.map(partial(_map_symbols, lambda size: torch.SymInt(size.node)))
 
 
 def _assume(condition: Any, shapes: Any) -> bool:
@@ -74,7 +75,7 @@ def _assume(condition: Any, shapes: Any) -> bool:
     return bool(shapes.guard_or_defer_runtime_assert(fact, "a shape function was traced for it"))
 
 
-def _infer_specialised(call: FlatCall, specs: list[Spec]) -> list[Any]:
+def _infer_specialised(call: PureCall, specs: list[Spec]) -> Flat[Spec]:
     """Ties the compiled code to these sizes."""
     try:
         specs, attrs = _map_symbols(int, [specs, list(call.attrs)])
@@ -83,4 +84,4 @@ def _infer_specialised(call: FlatCall, specs: list[Spec]) -> list[Any]:
             f"{call.op.name}: its shape function needs a size that depends on the data, which "
             "PyTorch does not know while it traces; state what holds of it with torch._check"
         ) from error
-    return replace(call, attrs=attrs).infer(specs)
+    return replace(call, attrs=attrs).plan(specs).outputs

@@ -3,24 +3,32 @@
 import itertools
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from opsdk.call.op import Op
-from opsdk.call.plan import specs_of
 from opsdk.errors import InvalidArgumentError, named_errors
-from opsdk.frameworks.flat import FlatCall
-from opsdk.frameworks.form import TENSOR, Form, join
 from opsdk.frameworks.mutable import MutableAdapter
-from opsdk.frameworks.torch import autograd, batching
+from opsdk.frameworks.pure import PureCall
+from opsdk.frameworks.torch import batching
 from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.tensors import is_tracked, torch_dtype
-from opsdk.runtime.call import Spec, flatten
+from opsdk.native.paddle import strict
+from opsdk.runtime.flat import Flat, Slots
+from opsdk.runtime.numbers import Number
+from opsdk.runtime.shapes import Spec
 
 _TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str"}
+_READERS: dict[str, Callable[[str], Number]] = {
+    "bool": "True".__eq__,
+    "int": int,
+    "float": float,
+    "complex": complex,
+}
 
 _library = torch.library.Library("opsdk", "FRAGMENT")
 _lock = threading.Lock()
@@ -49,12 +57,10 @@ class Operator:
         schema = op.schema
         attrs = [f"{_TYPES[it.scalar]}{'[]' * it.is_list} {it.name}_" for it in schema.attrs]
         # For any other op, the core has held the outputs against the inference already.
-        self._may_depart = any(slot.optional for slot in schema.outputs) or any(
-            each.kernel.overrules_inference for each in op.kernels
-        )
-        self._plain_form = None
+        self._may_depart = any(slot.optional for slot in schema.outputs) or strict(op) is not op
+        self._plain_slots = None
         if not any(slot.vec or slot.optional for slot in (*schema.inputs, *schema.outputs)):
-            self._plain_form = (TENSOR,) * len(schema.inputs)
+            self._plain_slots = tuple(range(len(schema.inputs)))
             inputs = [f"Tensor {slot.name}_" for slot in schema.inputs]
             returns = ", ".join(["Tensor"] * len(schema.outputs))
             self._define(name, [*inputs, *attrs], f"({returns})", is_flat=False)
@@ -62,27 +68,29 @@ class Operator:
         self._define(f"{name}.flat", flat, "Tensor[]", is_flat=True)
         self.packet = getattr(torch.ops.opsdk, name)
 
-    def __call__(self, call: FlatCall, tensors: Sequence[Any]) -> list[Any]:
+    def __call__(self, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The output tensors, flat."""
-        if call.form != self._plain_form:
-            return list(self.packet.flat(list(tensors), json.dumps(call.form), *call.attrs))
+        if call.slots != self._plain_slots or call.numbers:
+            return list(self.packet.flat(list(tensors), _form(call, tensors), *call.attrs))
         result = self.packet.default(*tensors, *call.attrs)
         return list(result) if isinstance(result, tuple | list) else [result]
 
     def _define(self, name: str, parameters: list[str], returns: str, *, is_flat: bool) -> None:
-        def parsed(args: Sequence[Any]) -> tuple[FlatCall, list[Any]]:
+        def parsed(args: Sequence[Any]) -> tuple[PureCall, list[Tensor]]:
             if is_flat:
-                return FlatCall(self._op, _read_form(args[1]), list(args[2:])), list(args[0])
+                return PureCall(self._op, *_read_form(args[1]), list(args[2:])), list(args[0])
             count = len(self._op.schema.inputs)
-            return FlatCall(self._op, (TENSOR,) * count, list(args[count:])), list(args[:count])
+            return PureCall(self._op, tuple(range(count)), {}, list(args[count:])), list(
+                args[:count]
+            )
 
-        def returned(outputs: Sequence[Any]) -> Any:
+        def returned(outputs: Sequence[object]) -> object:
             return list(outputs) if is_flat else outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-        def kernel(method: Any, *args: Any) -> Any:
+        def kernel(method: Callable[..., list[Tensor]], *args: object) -> object:
             return returned(method(*parsed(args)))
 
-        def batched(info: Any, dims: Sequence[Any], *args: Any) -> Any:
+        def batched(info: Any, dims: Sequence[Any], *args: object) -> object:
             call, tensors = parsed(args)
             own = dims[0] if is_flat else dims[: len(tensors)]
             outputs = batching.map_batch(self, call, tensors, own, info.batch_size)
@@ -96,34 +104,40 @@ class Operator:
         torch.library.register_fake(f"opsdk::{name}", partial(kernel, _fake), lib=_library)
         torch.library.register_vmap(f"opsdk::{name}", batched, lib=_library)
 
-    def _run(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
+    def _run(self, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
         with named_errors(self._op.name):
             arrays = list(map(self._adapter.to_numpy, tensors))
-        if self._may_depart:
-            outputs = call.run_as_inferred(arrays, call.infer(specs_of(arrays)))
-        else:
-            outputs = flatten(call.run(arrays))
-        return list(map(self._adapter.from_numpy, outputs))
+        outputs = (call.run_as_inferred if self._may_depart else call.run)(arrays)
+        return list(map(self._adapter.from_numpy, outputs.tensors))
 
-    def _record(self, call: FlatCall, tensors: list[Any]) -> list[Any]:
+    def _record(self, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
         with torch._C._AutoDispatchBelowAutograd():
             outputs = self(call, tensors)
         if not any(map(is_tracked, tensors)):
             return outputs
-        nested = join(output_form(call, tensors), outputs)
-        return flatten(autograd.record(call.op, call.form, call.attrs, tensors, nested))
+        recorded = self._adapter.record(call, tensors, Flat(output_slots(call, tensors), outputs))
+        return list(recorded.tensors)
 
 
-def output_form(call: FlatCall, tensors: Sequence[Any]) -> Form:
-    return call.output_form(lambda: infer(call, tensors))
+def output_slots(call: PureCall, tensors: Sequence[Tensor]) -> Slots:
+    return call.output_slots(lambda: infer(call, tensors))
 
 
-def _read_form(text: str) -> Form:
-    return tuple(tuple(entry) if type(entry) is list else entry for entry in json.loads(text))
+def _form(call: PureCall, tensors: Sequence[Tensor]) -> str:
+    """Exported programs store this text, such as `[["tensor", "tensor"], null, "float 0.5"]`."""
+    operands = call.operands([None] * len(tensors))
+    words = operands.map(lambda it: "tensor" if it is None else f"{type(it).__name__} {it}")
+    return json.dumps(words.nested())
 
 
-def _fake(call: FlatCall, tensors: list[Any]) -> list[Any]:
-    def size(inferred: Any) -> Any:
+def _read_form(text: str) -> tuple[Slots, Mapping[int, Number]]:
+    words: Flat[str] = Flat.of(json.loads(text))
+    numbers = {at: word.split() for at, word in enumerate(words.tensors) if word != "tensor"}
+    return words.slots, {at: _READERS[kind](value) for at, (kind, value) in numbers.items()}
+
+
+def _fake(call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+    def size(inferred: int) -> int | torch.SymInt:
         if isinstance(inferred, torch.SymInt) or inferred != -1:
             return inferred
         if tensors[0].is_meta:
@@ -132,7 +146,7 @@ def _fake(call: FlatCall, tensors: list[Any]) -> list[Any]:
             )
         return torch.library.get_ctx().new_dynamic_size()
 
-    def empty(spec: Spec) -> Any:
+    def empty(spec: Spec) -> Tensor:
         return tensors[0].new_empty(list(map(size, spec.shape)), dtype=torch_dtype(spec.dtype))
 
-    return list(map(empty, flatten(infer(call, tensors))))
+    return list(map(empty, infer(call, tensors).tensors))

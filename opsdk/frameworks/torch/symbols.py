@@ -16,7 +16,7 @@ def specialised(value: Any) -> Any:
     return SYMBOLS[type(value)](value) if type(value) in SYMBOLS else value
 
 
-def as_tensors(op: Op, inputs: list[Any]) -> list[Any]:
+def as_tensors(op: Op, inputs: list[Any]) -> list[object]:
     """With a 0-d tensor for each symbol that takes the dispatch dtype whatever its value is."""
     order = op.schema.dispatch_order
     lead = next((n for n in order if isinstance(inputs[n], torch.Tensor | list | tuple)), None)
@@ -27,7 +27,7 @@ def as_tensors(op: Op, inputs: list[Any]) -> list[Any]:
     # An earlier input would become the dispatch input, and so lend its shape.
     first = 0 if inference.broadcasts or inference.shape_fn else lead
 
-    def as_tensor(value: Any) -> Any:
+    def as_tensor(value: object) -> object:
         if type(value) is torch.SymInt and (is_inexact or like.dtype is torch.int64):
             return torch.scalar_tensor(value, dtype=torch.int64).to(like.dtype)
         if type(value) is torch.SymFloat and is_inexact:  # Only arithmetic keeps it a symbol.

@@ -1,7 +1,5 @@
 """What kind of tensor PyTorch has handed over, and who is watching it."""
 
-from typing import Any
-
 import torch
 from torch._C import (
     _are_functorch_transforms_active,
@@ -22,17 +20,17 @@ PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _NAMES = {getattr(torch, name): name for name in ALL.names}
 
 
-def dtype_of(tensor: Any) -> DType:
+def dtype_of(tensor: torch.Tensor) -> DType:
     if tensor.dtype not in _NAMES:
         raise InvalidTypeError(f"opsdk has no dtype {tensor.dtype}; it has {ALL}")
     return as_dtype(_NAMES[tensor.dtype])
 
 
-def torch_dtype(dtype: DType) -> Any:
+def torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, traits(dtype).name)
 
 
-def check_supported(tensor: Any) -> None:
+def check_supported(tensor: torch.Tensor) -> None:
     if not (tensor.is_cpu or tensor.is_meta):
         raise InvalidArgumentError(
             f"the tensor is on {tensor.device}, for which opsdk has no backend; move it to the CPU"
@@ -57,7 +55,7 @@ def is_differentiated_by_transform() -> bool:
     return any(kind in (TransformType.Grad, TransformType.Jvp) for kind in kinds)
 
 
-def has_memory(tensor: Any) -> bool:
+def has_memory(tensor: torch.Tensor) -> bool:
     """Whether it is a plain tensor whose values are somewhere in the host's memory."""
     return bool(
         type(tensor) in PLAIN_TYPES
@@ -67,16 +65,16 @@ def has_memory(tensor: Any) -> bool:
     )
 
 
-def is_lazy(tensor: Any) -> bool:
+def is_lazy(tensor: torch.Tensor) -> bool:
     """Whether its values differ from those in its memory."""
     return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
 
 
-def is_tracked(tensor: Any) -> bool:
+def is_tracked(tensor: torch.Tensor) -> bool:
     return bool(tensor.requires_grad and is_grad_enabled()) or forward_ad._current_level >= 0
 
 
-def classify(tensor: Any) -> bool | None:
+def classify(tensor: torch.Tensor) -> bool | None:
     """For the bridge, which refuses by itself a tensor that has no memory."""
     if is_watched() or tensor.is_neg() or tensor.is_conj() or forward_ad._current_level >= 0:
         return None

@@ -133,7 +133,7 @@ def _compile_command(recipe: Recipe, source: Source, folder: Path, number: int) 
     return [
         *find_compiler(cxx=source.is_cxx),
         *_COMPILE_FLAGS,
-        f"-march={recipe.target}",
+        f"-march={recipe.march}",
         *(_CXX_FLAGS if source.is_cxx else _C_FLAGS),
         *(f"-I{each}" for each in (*recipe.include_dirs, INCLUDE_DIR)),
         *("-MD", "-MT", "library", "-MF", str(folder / f"{number}.d")),

@@ -1,7 +1,7 @@
 """Kernels that were compiled ahead of time, and shipped beside the Python that declares them.
 
 This is a stored format. A folder `_prebuilt` holds KEY.json for each kernel, and a library
-KEY.TARGET.so for each target. The key covers what the author wrote, and nothing that opsdk
+KEY.ARCH.so for each architecture. The key covers what the author wrote, and nothing that opsdk
 generates, so a later opsdk finds the same libraries. They depend on the C ABI alone.
 """
 
@@ -23,8 +23,8 @@ _FORMAT = 1
 _SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
 
 _X86_64_V3 = "avx2 bmi1 bmi2 f16c fma abm movbe"
-# For each machine its targets, best first, with the processor's flags that each needs.
-_TARGETS = {
+# For each machine its architectures, best first, with the processor's flags that each needs.
+_ARCHITECTURES = {
     "x86_64": {"x86-64-v3": _X86_64_V3, "x86-64": ""},
     "aarch64": {"armv8-a": ""},
 }.get(os.uname().machine, {})
@@ -52,10 +52,10 @@ def find(home: Path, identity: object) -> Path | None:
         if cache.digest(home / name) not in (digest, None):
             return None
     features = set(compiler.processor().split())
-    for target, needed in _TARGETS.items():
-        library = folder / f"{key}.{target}.so"
-        if features.issuperset(needed.split()) and target in record["libraries"]:
-            if cache.digest(library) != record["libraries"][target]:
+    for arch, needed in _ARCHITECTURES.items():
+        library = folder / f"{key}.{arch}.so"
+        if features.issuperset(needed.split()) and arch in record["libraries"]:
+            if cache.digest(library) != record["libraries"][arch]:
                 raise CompileError(f"{library} is missing or damaged; reinstall its package")
             return library
     return None
@@ -74,23 +74,23 @@ def listing_sources(package: Path) -> Iterator[None]:
 
 
 def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:
-    """Build a recipe for each of this machine's targets, and return the files that were written."""
+    """Build a recipe for each of this machine's architectures, and return the files written."""
     folder, key = home / FOLDER, _key(identity)
     folder.mkdir(exist_ok=True)
     libraries = {}
     inputs: dict[str, str] = {}
-    for target in _TARGETS:
-        built, read = cache.entry_for(replace(recipe, target=target))
-        libraries[target] = folder / f"{key}.{target}.so"
-        libraries[target].unlink(missing_ok=True)  # A running process may have it mapped.
-        shutil.copy(built, libraries[target])
+    for arch in _ARCHITECTURES:
+        built, read = cache.entry_for(replace(recipe, march=arch))
+        libraries[arch] = folder / f"{key}.{arch}.so"
+        libraries[arch].unlink(missing_ok=True)  # A running process may have it mapped.
+        shutil.copy(built, libraries[arch])
         inputs |= {path: digest for path, digest in read.items() if digest}
     own = {
         os.path.relpath(path, home): digest
         for path, digest in inputs.items()
         if Path(path).is_relative_to(home)
     }
-    digests = {target: cache.digest(path) for target, path in libraries.items()}
+    digests = {arch: cache.digest(path) for arch, path in libraries.items()}
     manifest = folder / f"{key}.json"
     manifest.write_text(json.dumps({"format": _FORMAT, "libraries": digests, "inputs": own}))
     return [manifest, *libraries.values()]

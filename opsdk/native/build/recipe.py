@@ -44,8 +44,8 @@ class Recipe:
     library_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     """Each is a name, as for -l, or the path of a file."""
-    target: str = "native"
-    """The processors that it must run on, as for -march."""
+    march: str = "native"
+    """The processors that it must run on, as the compiler's -march names them."""
     missing_function_handler: str | None = None
     """A C function in the sources. Calls of functions that nothing defines go to it, with the
     symbol's name. Without one, they fail the link."""

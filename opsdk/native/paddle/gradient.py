@@ -1,26 +1,25 @@
 """Wiring a grad op to the op that it differentiates, by the names in the source."""
 
-from opsdk.call.op import Op
-from opsdk.declare.gradient import Gradient, Source
+from opsdk.declare.gradient import Gradient, Origin
 from opsdk.errors import InvalidArgumentError
 from opsdk.native.paddle.registry import Definition
 from opsdk.native.paddle.schema import attr_name, identity, position_of
 
 
-def gradient_of(forward: Definition, backward: Definition, grad_op: Op) -> Gradient:
+def gradient_of(forward: Definition, backward: Definition) -> Gradient:
     def gradients(slots: list[str]) -> list[str]:
         return [f"{identity(slot)}@GRAD" for slot in slots]
 
-    def source(slot: str) -> Source:
+    def origin(slot: str) -> Origin:
         if (position := position_of(slot, forward.inputs)) is not None:
-            return Source("input", position)
+            return Origin("input", position)
         if (position := position_of(slot, forward.outputs)) is not None:
-            return Source("output", position)
+            return Origin("output", position)
         if (position := position_of(slot, gradients(forward.outputs))) is not None:
-            return Source("output_grad", position)
+            return Origin("output_grad", position)
         raise unmatched("input", slot)
 
-    def target(slot: str) -> int:
+    def primal(slot: str) -> int:
         if (position := position_of(slot, gradients(forward.inputs))) is None:
             raise unmatched("output", slot)
         return position
@@ -37,8 +36,7 @@ def gradient_of(forward: Definition, backward: Definition, grad_op: Op) -> Gradi
         )
 
     return Gradient(
-        grad_op,
-        tuple(map(source, backward.inputs)),
-        tuple(map(target, backward.outputs)),
+        tuple(map(origin, backward.inputs)),
+        tuple(map(primal, backward.outputs)),
         tuple(map(attr, backward.attrs)),
     )

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from opsdk.declare.inference import Inference, InferFn
+from opsdk.declare.function import SlotFunction
+from opsdk.declare.inference import Inference
 from opsdk.declare.schema import Schema
 from opsdk.dtypes import DType, as_dtype, from_dlpack_type
 from opsdk.errors import InferenceError, OpError
 from opsdk.native.paddle.registry import Definition
 from opsdk.native.paddle.schema import updated_inputs
 from opsdk.runtime import lookup
+from opsdk.runtime.backend import Call
 from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.call import Call, Spec, map_slot
-from opsdk.runtime.shapes import Shape
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.shapes import Shape, Spec
 
 _INT64 = as_dtype("int64")
 
@@ -35,11 +37,11 @@ class _SourceFunction:
     function: CFunction
     schema: Schema
     updated: Sequence[int | None]
-    as_spec: Callable[[Any], Spec]
-    decode: Callable[[Iterator[int]], list[Any]]
+    as_spec: Callable[..., Spec]
+    decode: Callable[[Iterator[int]], Sequence[object]]
 
-    def __call__(self, /, *inputs: Any, **attrs: Any) -> Any:
-        specs = [map_slot(self.as_spec, slot) for slot in inputs]
+    def __call__(self, /, *inputs: object, **attrs: object) -> object:
+        specs = Flat.of(inputs).map(self.as_spec).nested()
         outputs: list[Any] = [Spec(_INT64, (-1,))]
         call = Call(
             f"inferring {self.kind}s", lookup.host(), _INT64, specs, outputs, (*attrs.values(),)
@@ -47,11 +49,10 @@ class _SourceFunction:
         try:
             self.function(call)
         except OpError as error:
-            error.args = (str(error).removeprefix(f"{call.name}: "),)
-            raise
+            raise type(error)(error.reason) from None
         return self._spread(self.decode(iter(outputs[0].tolist())), inputs)
 
-    def _spread(self, answers: list[Any], inputs: Sequence[Any]) -> Any:
+    def _spread(self, answers: Sequence[object], inputs: Sequence[object]) -> object:
         """One entry for each output. A Vec takes the answers that the others leave over."""
         slots = self.schema.outputs
         fresh = [slot for slot, source in zip(slots, self.updated, strict=True) if source is None]
@@ -77,13 +78,13 @@ class _SourceFunction:
 
 
 def inference_of(definition: Definition, schema: Schema) -> Inference:
-    def infer_fn(kind: str, address: int | None, reach: int, *codec: Any) -> InferFn | None:
+    def infer_fn(kind: str, address: int | None, reach: int, *codec: Any) -> SlotFunction | None:
         if not address:
             return None
         attrs = schema.attrs if reach > len(schema.inputs) else ()
         function = CFunction(address, [attr.kind for attr in attrs])
         asked = _SourceFunction(kind, function, schema, updated_inputs(definition), *codec)
-        return InferFn(asked, tuple(range(len(attrs))))
+        return SlotFunction(asked, tuple(attr.name for attr in attrs))
 
     shape_codec = (lambda shape: Spec(_INT64, shape)), _shapes
     dtype_codec = (lambda dtype: Spec(dtype, ())), _dtypes

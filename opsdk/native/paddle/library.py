@@ -11,8 +11,8 @@ from opsdk.declare.kernel import Registration
 from opsdk.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, named_errors
 from opsdk.native.paddle.gradient import gradient_of
 from opsdk.native.paddle.inference import inference_of
-from opsdk.native.paddle.kernel import LooseKernel
 from opsdk.native.paddle.op import PaddleOp, Reduction
+from opsdk.native.paddle.plans import PaddleKernel
 from opsdk.native.paddle.registry import Definition, definitions_in
 from opsdk.native.paddle.schema import schema_of, updated_inputs
 from opsdk.runtime.backend import Program
@@ -33,15 +33,16 @@ def ops_in(library: ctypes.CDLL, reduction: Callable[[str, int], Reduction]) -> 
             raise NotFoundError(f"{definition.name} is the gradient of an op that is not defined")
 
     def build(name: str, order: int) -> Op:
-        definition, gradient = found[name, order], None
+        definition, gradient, grad_op = found[name, order], None, None
         if (backward := found.get((name, order + 1))) is not None:
             grad_op = build(name, order + 1)
             try:
-                gradient = gradient_of(definition, backward, grad_op)
+                gradient = gradient_of(definition, backward)
             except InvalidArgumentError as error:  # Paddle loads such a source too.
                 warnings.warn(f"{definition.name} will have no gradient: {error}", stacklevel=2)
+                grad_op = None
         with named_errors(definition.name):
-            return PaddleOp(_declaration(definition, gradient), reduction(name, order))
+            return PaddleOp(_declaration(definition, gradient), grad_op, reduction(name, order))
 
     return {name: build(name, 0) for name, order in found if order == 0}
 
@@ -58,5 +59,5 @@ def _declaration(definition: Definition, gradient: Gradient | None) -> Declarati
     definition.prepare(updated, vecs[0] if vecs else None)
 
     function = CFunction(definition.kernel, [attr.kind for attr in schema.attrs])
-    kernel = Registration(LooseKernel(Program("c", function)), None, "contiguous", "opsdk.load")
+    kernel = Registration(PaddleKernel(Program("c", function)), None, "contiguous", "opsdk.load")
     return Declaration(schema, inference_of(definition, schema), (kernel,), gradient)

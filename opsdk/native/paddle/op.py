@@ -1,93 +1,49 @@
 """Ops from Paddle sources, which follow Paddle's looser rules for a call."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import ClassVar, TypeAlias
 
-from opsdk.call.arguments import adapt
-from opsdk.call.execution import deliver
 from opsdk.call.op import Op
-from opsdk.call.plan import specs_of
-from opsdk.call.targets import check_targets, given_targets, target_arrays
-from opsdk.call.views import as_outputs
-from opsdk.call.wrapping import wrap_outputs
+from opsdk.call.plan import Plan
+from opsdk.call.signature import Signature
 from opsdk.declare.declaration import Declaration
-from opsdk.errors import InvalidArgumentError, OpError, named_errors
-from opsdk.native.paddle.kernel import LooseKernel, StrictKernel
-from opsdk.native.paddle.script import adopting
-from opsdk.native.paddle.staging import is_ready, staged
-from opsdk.runtime.call import flatten, map_slot
-from opsdk.runtime.conversion import as_array
+from opsdk.declare.kernel import select
+from opsdk.native.paddle.plans import LoosePlan, PaddleKernel, StrictPlan
 
-Reduction = tuple[Callable[..., Op], tuple[Any, ...]]
+Reduction: TypeAlias = tuple[Callable[..., Op], tuple[object, ...]]
 
 
 class _LoadedOp(Op):
-    def __init__(self, declaration: Declaration, reduction: Reduction) -> None:
-        super().__init__(declaration)
+    """An operator from a Paddle source. `op(*inputs, *attrs)` returns one output, or a tuple."""
+
+    _plan_type: ClassVar[type[Plan]] = StrictPlan
+
+    def __init__(self, declaration: Declaration, grad_op: Op | None, reduction: Reduction) -> None:
+        super().__init__(declaration, grad_op)
         self._reduction = reduction
 
     def __reduce__(self) -> Reduction:
         return self._reduction
 
+    def make_plan(self, signature: Signature) -> Plan:
+        """A kernel that a plugin has added to the op keeps the ordinary rules."""
+        plan = self._plan_type(self.declaration, self.kernels, signature)
+        chosen = select(self.kernels, plan.device, plan.dtype)
+        is_paddles = chosen is not None and isinstance(chosen.kernel, PaddleKernel)
+        return plan if is_paddles else super().make_plan(signature)
+
 
 class PaddleOp(_LoadedOp):
-    """An operator from a Paddle source. `op(*inputs, *attrs)` returns one output, or a tuple."""
+    _plan_type = LoosePlan
 
     @cached_property
     def _strict(self) -> Op:
-        (registration,) = self.declaration.kernels
-        assert isinstance(registration.kernel, LooseKernel)
-        kernels = (replace(registration, kernel=StrictKernel(registration.kernel.compiled)),)
-        gradient = self.declaration.gradient
-        gradient = gradient and replace(gradient, op=strict(gradient.op))
-        declaration = replace(self.declaration, kernels=kernels, gradient=gradient)
-        return _LoadedOp(declaration, (strict, (self,)))
-
-    def _apply(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
-        if self._adapter(inputs, out) is not None:
-            return super()._apply(inputs, attrs, out)
-        if out is not None:
-            return self._apply_into(inputs, attrs, out)
-        with staged(self.schema, inputs) as ready:
-            return super()._apply(ready, attrs, None)
-
-    def _apply_into(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
-        """Only the result can tell whether `out` fits."""
-        with named_errors(self.name):
-            given = given_targets(self.schema, inputs, out)
-            arguments = adapt(self.schema, inputs, out)
-        outputs = as_outputs(self, self._apply(inputs, attrs, None))
-        if arguments.device.is_host:
-            outputs = [map_slot(as_array, slot) for slot in outputs]
-        elif not flatten(arguments.inputs):
-            raise InvalidArgumentError(f"{self.name}: with no input tensors, it runs on the host")
-        with named_errors(self.name):
-            plan = self._plan(arguments.device, arguments, attrs)
-            plan = replace(plan, outputs=tuple(specs_of(outputs)))
-            targets = target_arrays(plan, given, arguments.inputs)
-            check_targets(plan, targets, arguments.inputs)
-        outputs = deliver(plan, outputs, targets)
-        return wrap_outputs(self.schema, arguments, outputs, inputs, given)
-
-    def _script(self, inputs: list[Any], attrs: list[Any], out: Any) -> Any:
-        if out is not None:
-            return None
-        try:
-            arguments = adapt(self.schema, inputs, None)
-            script = adopting(self._plan(arguments.device, arguments, attrs), inputs)
-        except OpError:
-            return None  # The call comes to `_apply`, which will mend or report it.
-        # The key of a Tensor on the host tells nothing of its layout or writability.
-        on_host_tensors = arguments.has_tensors and arguments.device.is_host
-        if script is None and not on_host_tensors and all(map(is_ready, flatten(inputs))):
-            return super()._script(inputs, attrs, None)
-        return script
+        return _LoadedOp(self.declaration, self.grad_op and strict(self.grad_op), (strict, (self,)))
 
 
 def strict(op: Op) -> Op:
-    """The same op under opsdk's ordinary rules, or the op itself if it follows them already.
+    """Return the same op under opsdk's ordinary rules, or the op itself if it follows them already.
 
     A result that contradicts the source's shape or dtype function is then an `InferenceError`.
     Pickles name this function, so it keeps its name and its module.

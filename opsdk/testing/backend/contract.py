@@ -10,93 +10,93 @@ from collections.abc import Callable
 import numpy as np
 
 from opsdk.errors import ExternalError
-from opsdk.runtime.backend import Program, Span
-from opsdk.runtime.call import Call
+from opsdk.runtime.backend import Call, Program, Span
 from opsdk.runtime.conversion import to_tensor
-from opsdk.runtime.frame import address_of
-from opsdk.testing.backend.bench import Bench, Broken, expect, finish
-from opsdk.testing.op.trial import Unchecked
+from opsdk.testing.backend.fixture import Broken, Fixture, expect, finish
+from opsdk.testing.op.optest import Unchecked
 
 _SIZES = (1, 3, 64, 1000, 4097, (1 << 20) + 5)
 _RANGES = ((0, 1), (1, 1), (1, 62), (7, 100), (256, 512), (999, 1))  # Offsets and sizes in 1000.
 _PATIENCE = 10.0  # Seconds.
 
 
-def _sizes(bench: Bench) -> list[int]:
-    return [size for size in _SIZES if size * 8 <= (bench.backend.memory or size * 8)]
+def _sizes(fixture: Fixture) -> list[int]:
+    return [size for size in _SIZES if size * 8 <= (fixture.backend.memory or size * 8)]
 
 
-def round_trip(bench: Bench) -> None:
+def round_trip(fixture: Fixture) -> None:
     """What is uploaded comes back."""
-    for size in _sizes(bench):
-        span, data = bench.filled(size)
-        expect(bench.read(span), data, "after an upload and a download")
+    for size in _sizes(fixture):
+        span, data = fixture.filled(size)
+        expect(fixture.read(span), data, "after an upload and a download")
 
 
-def allocation(bench: Bench) -> None:
+def allocation(fixture: Fixture) -> None:
     """Live allocations share no byte, and freeing one leaves the others alone."""
-    spare = bench.backend.alloc(1000)
-    blocks = [bench.filled(size) for size in _sizes(bench) * 2]
-    bench.backend.free(spare)
-    blocks += [bench.filled(size) for size in (1000, 2000)]
+    spare = fixture.backend.alloc(1000)
+    blocks = [fixture.filled(size) for size in _sizes(fixture) * 2]
+    fixture.backend.free(spare)
+    blocks += [fixture.filled(size) for size in (1000, 2000)]
     for span, data in blocks:
-        expect(bench.read(span), data, "after writes to other allocations")
+        expect(fixture.read(span), data, "after writes to other allocations")
 
 
-def upload_offsets(bench: Bench) -> None:
+def upload_offsets(fixture: Fixture) -> None:
     """An upload writes its span and nothing else."""
-    whole, expected = bench.filled(1000)
+    whole, expected = fixture.filled(1000)
     for offset, size in _RANGES:
-        expected[offset : offset + size] = data = bench.noise(size)
-        bench.stream.upload(Span(whole.handle, offset, size), data)
-        expect(bench.read(whole), expected, f"after an upload of {size} bytes at offset {offset}")
+        expected[offset : offset + size] = data = fixture.noise(size)
+        fixture.stream.upload(Span(whole.handle, offset, size), data)
+        expect(fixture.read(whole), expected, f"after an upload of {size} bytes at offset {offset}")
 
 
-def download_offsets(bench: Bench) -> None:
+def download_offsets(fixture: Fixture) -> None:
     """A download reads its span."""
-    whole, data = bench.filled(1000)
+    whole, data = fixture.filled(1000)
     for offset, size in _RANGES:
         when = f"in a download of {size} bytes from offset {offset}"
-        expect(bench.read(Span(whole.handle, offset, size)), data[offset : offset + size], when)
+        expect(fixture.read(Span(whole.handle, offset, size)), data[offset : offset + size], when)
 
 
-def copy_offsets(bench: Bench) -> None:
+def copy_offsets(fixture: Fixture) -> None:
     """A copy goes from span to span, between two allocations or within one."""
-    (src, data), (dst, expected) = bench.filled(1000), bench.filled(1000)
+    (src, data), (dst, expected) = fixture.filled(1000), fixture.filled(1000)
     for offset, size in _RANGES:
         to = 1000 - offset - size
-        bench.stream.copy(Span(dst.handle, to, size), Span(src.handle, offset, size))
+        fixture.stream.copy(Span(dst.handle, to, size), Span(src.handle, offset, size))
         expected[to : to + size] = data[offset : offset + size]
         expect(
-            bench.read(dst), expected, f"after a copy of {size} bytes from offset {offset} to {to}"
+            fixture.read(dst),
+            expected,
+            f"after a copy of {size} bytes from offset {offset} to {to}",
         )
-    expect(bench.read(src), data, "in the source of a copy")
-    bench.stream.copy(Span(dst.handle, 501, 400), Span(dst.handle, 3, 400))
+    expect(fixture.read(src), data, "in the source of a copy")
+    fixture.stream.copy(Span(dst.handle, 501, 400), Span(dst.handle, 3, 400))
     expected[501:901] = expected[3:403]
-    expect(bench.read(dst), expected, "after a copy within one allocation")
+    expect(fixture.read(dst), expected, "after a copy within one allocation")
 
 
-def stream_order(bench: Bench) -> None:
+def stream_order(fixture: Fixture) -> None:
     """A stream's commands take effect in order, however many are queued."""
-    (a, _), (b, _) = bench.filled(256), bench.filled(256)
-    bench.keep_busy(bench.stream)
-    rounds = [(bench.noise(256), bench.noise(256)) for _ in range(100)]
+    (a, _), (b, _) = fixture.filled(256), fixture.filled(256)
+    fixture.keep_busy(fixture.stream)
+    rounds = [(fixture.noise(256), fixture.noise(256)) for _ in range(100)]
     for sent, received in rounds:
-        bench.stream.upload(a, sent)
-        bench.stream.copy(b, a)
-        bench.stream.download(received, b)
-    finish(bench.stream)
+        fixture.stream.upload(a, sent)
+        fixture.stream.copy(b, a)
+        fixture.stream.download(received, b)
+    finish(fixture.stream)
     for number, (sent, received) in enumerate(rounds):
         expect(received, sent, f"in round {number} of upload, copy and download with no wait")
 
 
-def event_synchronize(bench: Bench) -> None:
+def event_synchronize(fixture: Fixture) -> None:
     """When `synchronize` returns, the work before the event has ended, and `done` says so."""
-    span, data = bench.filled(1000)
-    bench.keep_busy(bench.stream)
-    bench.stream.download(host := bench.noise(1000), span)
-    event = bench.stream.record()
-    bench.stream.upload(span, bench.noise(1000))
+    span, data = fixture.filled(1000)
+    fixture.keep_busy(fixture.stream)
+    fixture.stream.download(host := fixture.noise(1000), span)
+    event = fixture.stream.record()
+    fixture.stream.upload(span, fixture.noise(1000))
     for _ in range(2):
         event.synchronize()
         expect(host, data, "in a download before an event that was waited for")
@@ -104,12 +104,12 @@ def event_synchronize(bench: Bench) -> None:
             raise Broken("done() is False after synchronize() has returned")
 
 
-def event_done(bench: Bench) -> None:
+def event_done(fixture: Fixture) -> None:
     """Polling `done` ends, and not before the work has."""
-    span, data = bench.filled(1000)
-    bench.keep_busy(bench.stream)
-    bench.stream.download(host := bench.noise(1000), span)
-    event, deadline = bench.stream.record(), time.monotonic() + _PATIENCE
+    span, data = fixture.filled(1000)
+    fixture.keep_busy(fixture.stream)
+    fixture.stream.download(host := fixture.noise(1000), span)
+    event, deadline = fixture.stream.record(), time.monotonic() + _PATIENCE
     while not event.done():
         if time.monotonic() > deadline:
             raise Broken(f"done() is still False after {_PATIENCE:g} s; is the queue ever flushed?")
@@ -117,64 +117,64 @@ def event_done(bench: Bench) -> None:
     expect(host, data, "in a download before an event whose done() is True")
 
 
-def stream_wait(bench: Bench) -> None:
+def stream_wait(fixture: Fixture) -> None:
     """Work after a `wait` follows the work before its event, through a chain of streams too."""
-    first, second, third = (bench.new_stream() for _ in range(3))
-    (a, _), (b, _) = bench.filled(1000), bench.filled(1000)
-    bench.keep_busy(first)
-    first.upload(a, data := bench.noise(1000))
+    first, second, third = (fixture.new_stream() for _ in range(3))
+    (a, _), (b, _) = fixture.filled(1000), fixture.filled(1000)
+    fixture.keep_busy(first)
+    first.upload(a, data := fixture.noise(1000))
     first.wait(first.record())
     second.wait(event := first.record())
     second.copy(b, a)
     third.wait(second.record())
-    expect(bench.read(b, third), data, "on a stream that waited for the one that wrote it")
+    expect(fixture.read(b, third), data, "on a stream that waited for the one that wrote it")
     third.wait(event)
-    expect(bench.read(a, third), data, "after a wait for an event that had passed")
+    expect(fixture.read(a, third), data, "after a wait for an event that had passed")
 
 
-def upload_lifetime(bench: Bench) -> None:
+def upload_lifetime(fixture: Fixture) -> None:
     """Once an upload has ended, the device has no more need of the host's array."""
-    for size in _sizes(bench):
-        span, _ = bench.filled(size)
-        bench.stream.upload(span, host := bench.noise(size))
-        finish(bench.stream)
+    for size in _sizes(fixture):
+        span, _ = fixture.filled(size)
+        fixture.stream.upload(span, host := fixture.noise(size))
+        finish(fixture.stream)
         data, host[:] = host.copy(), ~host
-        expect(bench.read(span), data, "after the host's array changed")
+        expect(fixture.read(span), data, "after the host's array changed")
 
 
-def dtypes(bench: Bench) -> None:
+def dtypes(fixture: Fixture) -> None:
     """A tensor of each dtype that the device lists keeps its bits, as does a view of it."""
-    for dtype in bench.device.dtypes:
-        data = bench.noise(37 * dtype.itemsize)
+    for dtype in fixture.device.dtypes:
+        data = fixture.noise(37 * dtype.itemsize)
         if dtype.kind == "b":
             data &= 1
-        tensor = to_tensor(data.view(dtype), bench.device)
+        tensor = to_tensor(data.view(dtype), fixture.device)
         expect(tensor.numpy().view(np.uint8), data, f"in a {dtype} tensor")
         expect(tensor[5:].numpy().view(np.uint8), data[5 * dtype.itemsize :], f"in a {dtype} view")
 
 
-def exhaustion(bench: Bench) -> None:
+def exhaustion(fixture: Fixture) -> None:
     """Asking for too much raises `MemoryError`, and the device works afterwards."""
-    for size in filter(None, (bench.backend.memory and bench.backend.memory + 1, 1 << 60)):
+    for size in filter(None, (fixture.backend.memory and fixture.backend.memory + 1, 1 << 60)):
         try:
-            bench.backend.free(bench.backend.alloc(size))
+            fixture.backend.free(fixture.backend.alloc(size))
         except MemoryError:
             continue
         except Exception as error:
             raise Broken(f"alloc({size}) must raise MemoryError, and raised {error!r}") from None
         raise Broken(f"alloc({size}) succeeded, though the device has less memory than that")
-    span, data = bench.filled(1000)
-    expect(bench.read(span), data, "after an allocation had failed")
+    span, data = fixture.filled(1000)
+    expect(fixture.read(span), data, "after an allocation had failed")
 
 
-def reuse(bench: Bench) -> None:
+def reuse(fixture: Fixture) -> None:
     """Memory that is freed can be allocated again."""
-    if bench.backend.memory is None:
+    if fixture.backend.memory is None:
         raise Unchecked("the device does not state its memory")
-    size = max(bench.backend.memory // 64, 1)
+    size = max(fixture.backend.memory // 64, 1)
     for count in range(80):
         try:
-            bench.backend.free(bench.backend.alloc(size))
+            fixture.backend.free(fixture.backend.alloc(size))
         except MemoryError:
             if not count:
                 raise Unchecked(f"{size} bytes were not free to begin with") from None
@@ -183,23 +183,26 @@ def reuse(bench: Bench) -> None:
             ) from None
 
 
-def _c_program(bench: Bench, function: Callable[[Call], None]) -> Program:
-    if "c" not in bench.device.formats:
+def _c_program(fixture: Fixture, function: Callable[[Call], None]) -> Program:
+    if "c" not in fixture.device.formats:
         raise Unchecked('the device does not run the format "c"; its ops cover its launches')
     return Program("c", function)
 
 
-def launch_order(bench: Bench) -> None:
+def launch_order(fixture: Fixture) -> None:
     """A launch runs once, in its place in the queue, and finds a tensor at its `address`."""
 
     def increment(call: Call) -> None:
         (out,) = call.outputs
-        start = address_of(out.numpy() if bench.device.is_host else out)
+        if fixture.device.is_host:
+            start = out.numpy().ctypes.data
+        else:
+            start = fixture.backend.address(out.span.handle) + out.span.offset
         np.frombuffer((ctypes.c_uint8 * out.nbytes).from_address(start), np.uint8)[:] += 1
 
-    program, dtype = _c_program(bench, increment), next(iter(bench.device.dtypes))
-    stream, data = bench.device.stream(), np.zeros(8 * dtype.itemsize, np.uint8)
-    a, b = (to_tensor(data.view(dtype), bench.device) for _ in range(2))
+    program, dtype = _c_program(fixture, increment), next(iter(fixture.device.dtypes))
+    stream, data = fixture.device.stream(), np.zeros(8 * dtype.itemsize, np.uint8)
+    a, b = (to_tensor(data.view(dtype), fixture.device) for _ in range(2))
     for _ in range(50):
         stream.launch(program, [], [a[2:]])
         stream.copy(b, a)
@@ -209,14 +212,14 @@ def launch_order(bench: Bench) -> None:
     expect(a.numpy().view(np.uint8), data, "after 50 launches that each add 1, between copies")
 
 
-def launch_errors(bench: Bench) -> None:
+def launch_errors(fixture: Fixture) -> None:
     """A launch that fails raises by the next wait, once, and the stream works afterwards."""
 
     def fail(call: Call) -> None:
         raise ExternalError("a launch that fails on purpose")
 
-    program, stream = _c_program(bench, fail), bench.device.stream()
-    tensor = to_tensor([0], bench.device, dtype=next(iter(bench.device.dtypes)))
+    program, stream = _c_program(fixture, fail), fixture.device.stream()
+    tensor = to_tensor([0], fixture.device, dtype=next(iter(fixture.device.dtypes)))
     try:
         stream.launch(program, [], [tensor])
         stream.synchronize()
@@ -225,14 +228,14 @@ def launch_errors(bench: Bench) -> None:
             raise Broken(f"a kernel's message was lost, and {error!r} came in its place") from None
     else:
         raise Broken("a kernel failed, and neither its launch nor the next wait raised")
-    stream.launch(_c_program(bench, lambda call: None), [], [tensor])
+    stream.launch(_c_program(fixture, lambda call: None), [], [tensor])
     try:
         stream.synchronize()
     except Exception as error:
         raise Broken(f"a wait raised {error!r} for work that was reported already") from None
 
 
-CONTRACT: dict[str, Callable[[Bench], None]] = {
+CONTRACT: dict[str, Callable[[Fixture], None]] = {
     check.__name__: check
     for check in (
         *(round_trip, allocation, upload_offsets, download_offsets, copy_offsets),

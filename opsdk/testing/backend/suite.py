@@ -15,14 +15,14 @@ from opsdk.errors import NotFoundError
 from opsdk.plugin.discovery import catalog
 from opsdk.runtime import lookup
 from opsdk.runtime.device import Device
-from opsdk.runtime.watch import quietly
-from opsdk.testing.backend.bench import Bench, Broken
+from opsdk.runtime.hooks import quietly
 from opsdk.testing.backend.contract import CONTRACT
+from opsdk.testing.backend.fixture import Broken, Fixture
 from opsdk.testing.isolation import FORK_HINT, Emit, Ended, Job, can_fork, supervise
 from opsdk.testing.op.check import check_op
 from opsdk.testing.op.collector import Progress
+from opsdk.testing.op.optest import Unchecked
 from opsdk.testing.op.report import CheckError
-from opsdk.testing.op.trial import Unchecked
 
 Status: TypeAlias = Literal["pass", "fail", "unsupported"]
 
@@ -158,8 +158,8 @@ def _check_promise(device: Device, name: str, emit: Emit) -> None:
     check = CONTRACT[name.partition(".")[2]]
     result = Result(name, "pass")
     try:
-        with quietly(), device._lock, closing(Bench(device)) as bench:
-            check(bench)
+        with quietly(), device.scheduler.lock, closing(Fixture(device)) as fixture:
+            check(fixture)
     except Unchecked as reason:
         result = Result(name, "unsupported", None, str(reason))
     except Exception as error:

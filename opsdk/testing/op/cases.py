@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opsdk.call.arguments import adapt
 from opsdk.call.op import Op
-from opsdk.debug.snapshot import host_copies
+from opsdk.call.signature import dispatch_input, typed
+from opsdk.debug.rerun import HostCall
+from opsdk.debug.snapshot import host_copy
 from opsdk.debug.tolerance import limits
-from opsdk.declare.attrs import Attr
-from opsdk.dtypes import DType, traits
+from opsdk.declare.attrs import Attr, AttrValue
+from opsdk.dtypes import DType, HostArray, traits
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.runtime import lookup
-from opsdk.runtime.call import flatten, members
+from opsdk.runtime.flat import Flat, Nested
+from opsdk.runtime.numbers import NUMBER_TYPES, number_as_array
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor import Tensor
 
@@ -37,27 +38,20 @@ _FLAVOURS = (*_MAGNITUDES, *_UNUSUAL, "attrs", "absent", "broadcast")
 
 
 @dataclass(frozen=True)
-class Case:
-    """The arguments of one call, in the order of the op's declaration, on the host."""
-
+class Case(HostCall):
     name: str
-    inputs: list[Any]
-    attrs: list[Any]
-    lead: int | None = None
     flavours: tuple[str, ...] | None = None
-    """None if the author gave it."""
+    """None if the author gave the case."""
+    dtype: DType | None = None
+    """The dispatch dtype of a case that the author gave, unless the op has no inputs."""
 
     @property
     def shape(self) -> Shape:
-        return next((array.shape for array in flatten(self.inputs)), ())
+        return next((array.shape for array in self.inputs.tensors), ())
 
     @property
     def size(self) -> int:
-        return max((array.size for array in flatten(self.inputs)), default=0)
-
-    @property
-    def dtype(self) -> DType | None:
-        return None if self.lead is None else members(self.inputs[self.lead])[0].dtype
+        return max((array.size for array in self.inputs.tensors), default=0)
 
     @property
     def is_unusual(self) -> bool:
@@ -72,17 +66,23 @@ def seeded(*keys: str) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(key.encode()) for key in keys])
 
 
-def given_case(op: Op, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Case:
-    def on_host(value: Any) -> Any:
+def given_case(op: Op, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Case:
+    def on_host(value: object) -> object:
         if isinstance(value, list | tuple):
             return [on_host(each) for each in value]
         return value.to(lookup.host()) if isinstance(value, Tensor) else value
 
-    inputs, attrs, _ = op._bind(args, kwargs)
+    keywords = {key: on_host(value) for key, value in kwargs.items()}
+    arguments = op.bind(list(map(on_host, args)), keywords)
+    given = Flat(arguments.signature.slots, arguments.signature.inputs)
+    specs, lead = typed(op.schema, given), dispatch_input(op.schema, given)
     with named_errors(op.name):
-        arguments = adapt(op.schema, on_host(inputs), None)
-        attrs = op.schema.coerced(attrs)
-    return Case(name, host_copies(arguments.inputs), attrs, arguments.lead)
+        arrays = [
+            number_as_array(each, spec.dtype) if isinstance(each, NUMBER_TYPES) else host_copy(each)
+            for each, spec in zip(arguments.operands.tensors, specs.tensors, strict=True)
+        ]
+    dtype = None if lead is None else specs.slot(lead)[0].dtype
+    return Case(Flat(given.slots, arrays), arguments.attrs, name, dtype=dtype)
 
 
 def example_cases(op: Op, dtype: DType) -> list[Case]:
@@ -123,14 +123,14 @@ def parse_name(name: str) -> tuple[Shape, tuple[str, ...]]:
     return () if sizes == "scalar" else tuple(map(int, sizes.split("x"))), tuple(flavours)
 
 
-def generated_case(op: Op, name: str, dtype: DType, fixed: Mapping[str, Any]) -> Case:
+def generated_case(op: Op, name: str, dtype: DType, fixed: Mapping[str, AttrValue]) -> Case:
     shape, flavours = parse_name(name)
     rng = seeded(name, dtype.name)
     shapes = itertools.repeat(shape)
     if "broadcast" in flavours and shape:
         shapes = itertools.cycle([shape, shape[-1:], (*shape[1:-1], 1), ()])  # type: ignore[assignment]
 
-    inputs: list[Any] = []
+    inputs: list[Nested[HostArray]] = []
     for slot in op.schema.inputs:
         if slot.optional and "absent" in flavours:
             inputs.append(None)
@@ -144,20 +144,21 @@ def generated_case(op: Op, name: str, dtype: DType, fixed: Mapping[str, Any]) ->
         fixed.get(attr.name, _attr_value(position, attr, "attrs" in flavours))
         for position, attr in enumerate(op.schema.attrs)
     ]
-    return Case(name, inputs, attrs, flavours=flavours)
+    return Case(Flat.of(inputs), attrs, name, flavours)
 
 
 def sample(
     rng: np.random.Generator, shape: Shape, dtype: DType, flavours: Sequence[str] = ()
-) -> NDArray[Any]:
+) -> HostArray:
     """Values of both signs, which keep clear of zero unless a flavour says otherwise."""
     kind, size = traits(dtype).kind, math.prod(shape)
     low, high = next((_MAGNITUDES[each] for each in flavours if each in _MAGNITUDES), (0.25, 3.0))
     is_signed = "positive" not in flavours and dtype.kind != "u"
 
-    def signed(magnitudes: NDArray[Any]) -> NDArray[Any]:
+    def signed(magnitudes: HostArray) -> HostArray:
         return np.where(rng.random(size) < 0.5 * is_signed, -magnitudes, magnitudes)
 
+    values: HostArray
     if kind == "bool":
         values = rng.random(size) < 0.5
     elif kind == "int":
@@ -166,14 +167,14 @@ def sample(
         values = signed(rng.uniform(low, high, size))
         if kind == "complex":
             values = values + 1j * signed(rng.uniform(low, high, size))
-    array: NDArray[Any] = values.astype(dtype)
+    array: HostArray = values.astype(dtype)
     for flavour in set(flavours) & set(_UNUSUAL):
         unusual = np.tile(_unusual_values(flavour, dtype), 4)[:size]
         array[rng.permutation(size)[: unusual.size]] = unusual
     return array.reshape(shape)
 
 
-def _unusual_values(flavour: str, dtype: DType) -> NDArray[Any]:
+def _unusual_values(flavour: str, dtype: DType) -> HostArray:
     if traits(dtype).kind == "bool":
         return np.array([False, True])
     if traits(dtype).kind == "int":

@@ -1,11 +1,13 @@
 """`check_op`: deciding what to try, and saying what is left out."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from opsdk.call.op import Op
+from opsdk.declare.attrs import AttrValue
+from opsdk.declare.function import Function
 from opsdk.declare.kernel import supported_dtypes
 from opsdk.dtypes import ALL, DType, DTypeSet
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
@@ -16,19 +18,19 @@ from opsdk.testing.isolation import Job, can_fork, may_use_jax, supervise
 from opsdk.testing.op.cases import given_case, parse_name
 from opsdk.testing.op.checks import CHECKS
 from opsdk.testing.op.collector import Collector, Hung, Progress
-from opsdk.testing.op.examination import Examination
 from opsdk.testing.op.reference import Reference
 from opsdk.testing.op.report import CheckError, Report, Skip
+from opsdk.testing.op.sweep import Sweep
 
 SKIPPABLE = (*CHECKS, "gradient")
 
 
 def check_op(
     op: Op,
-    args: Sequence[Any] | None = None,
-    kwargs: Mapping[str, Any] | None = None,
+    args: Sequence[object] | None = None,
+    kwargs: Mapping[str, object] | None = None,
     *,
-    reference: Callable[..., Any] | None = None,
+    reference: Function | None = None,
     devices: Iterable[str | Device] | None = None,
     dtypes: Iterable[object] | None = None,
     cases: Iterable[str] | None = None,
@@ -90,8 +92,8 @@ def check_op(
     wanted = ALL if dtypes is None else DTypeSet(_listed(dtypes))
     if given is not None and given.dtype is not None:
         wanted = DTypeSet([given.dtype])
-    examinations = [
-        Examination(
+    sweeps = [
+        Sweep(
             op,
             device,
             dtype,
@@ -103,12 +105,12 @@ def check_op(
             skip=skipped,
             repro=partial(repro, device, dtype),
         )
-        for device, dtype in _targets(op, devices, wanted, report.skipped)
+        for device, dtype in _places(op, devices, wanted, report.skipped)
     ]
-    report.skipped += _limits(op, examinations, skipped)
-    collector = Collector(report, examinations, progress)
+    report.skipped += _limits(op, sweeps, skipped)
+    collector = Collector(report, sweeps, progress)
     try:
-        supervise([Job(each, _may_fork(each)) for each in examinations], collector, timeout)
+        supervise([Job(each, _may_fork(each)) for each in sweeps], collector, timeout)
     except Hung:
         report.skipped.append(Skip("later devices and dtypes", "the kernel hangs"))
     collector.finish()
@@ -117,11 +119,11 @@ def check_op(
     return report
 
 
-def _listed(items: Any) -> list[Any]:
+def _listed(items: object) -> list[Any]:
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
-def _fixed_attrs(op: Op, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _fixed_attrs(op: Op, kwargs: Mapping[str, object]) -> dict[str, AttrValue]:
     attrs = {attr.name: attr for attr in op.schema.attrs}
     for name in kwargs:
         if name not in attrs:
@@ -129,7 +131,7 @@ def _fixed_attrs(op: Op, kwargs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: attrs[name].coerce(value) for name, value in kwargs.items()}
 
 
-def _targets(
+def _places(
     op: Op, devices: Iterable[str | Device] | None, dtypes: DTypeSet, skipped: list[Skip]
 ) -> Iterator[tuple[Device, DType]]:
     """By default, the first device of each kind."""
@@ -151,24 +153,24 @@ def _baseline(op: Op, dtype: DType) -> Device | None:
     return next(filter(can_fork, able), None)
 
 
-def _may_fork(examination: Examination) -> bool:
+def _may_fork(sweep: Sweep) -> bool:
     """Not if the checks would call JAX, which hangs in a forked child."""
-    functions = [examination.reference and examination.reference.function]
-    op: Op | None = examination.op
+    functions = [sweep.reference and sweep.reference.function]
+    op: Op | None = sweep.op
     while op is not None:
         functions += [getattr(each.kernel, "function", None) for each in op.kernels]
         op = op.grad_op
-    return can_fork(examination.device) and not any(map(may_use_jax, functions))
+    return can_fork(sweep.device) and not any(map(may_use_jax, functions))
 
 
-def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]) -> Iterator[Skip]:
+def _limits(op: Op, sweeps: Sequence[Sweep], skipped: frozenset[str]) -> Iterator[Skip]:
     """What will not be checked, whatever the cases show."""
     yield from (Skip(kind, "skipped on request") for kind in sorted(skipped))
-    if not examinations:
+    if not sweeps:
         return
-    first = examinations[0]
+    first = sweeps[0]
     if first.reference is None:
-        compared = any(each.baseline not in (None, each.device) for each in examinations)
+        compared = any(each.baseline not in (None, each.device) for each in sweeps)
         consolation = ", so devices were only compared with each other" * compared
         yield Skip(
             "values",
@@ -178,12 +180,12 @@ def _limits(op: Op, examinations: Sequence[Examination], skipped: frozenset[str]
         yield Skip("gradients", "there is no grad op")
     elif op.grad_op.grad_op is None:
         yield Skip("second-order gradients", f"{op.grad_op.name} has no grad op")
-    for device in dict.fromkeys(each.device for each in examinations if not _may_fork(each)):
+    for device in dict.fromkeys(each.device for each in sweeps if not _may_fork(each)):
         why = "the checks cannot fork, so a hang or an untrapped crash would be the caller's too"
         yield Skip("hangs", why, str(device))
     if first.given is not None:
         yield Skip("other shapes and dtypes", "args were given; SetExamplesFn can cover more")
-    for device in dict.fromkeys(each.device for each in examinations):
+    for device in dict.fromkeys(each.device for each in sweeps):
         if not (device.is_host or "c" in device.formats):
             why = "it has no guard pages, so one shows only if it changes a result"
             yield Skip("reads out of bounds", why, str(device))

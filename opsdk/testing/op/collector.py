@@ -1,34 +1,32 @@
-"""Building a report from the events of its examinations."""
+"""Building a report from the events of its sweeps."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from opsdk.testing.isolation import FORK_HINT, Ended
-from opsdk.testing.op.examination import Examination, Passed, Started
 from opsdk.testing.op.report import Finding, Report, Skip
+from opsdk.testing.op.sweep import Passed, Started, Sweep
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """It is told what is being done, how many steps have ended, and how many there are."""
 
 
 class Hung(Exception):
-    """Each further examination would take the whole timeout to say the same."""
+    """Each further sweep would take the whole timeout to say the same."""
 
 
 class Collector:
-    def __init__(
-        self, report: Report, examinations: Sequence[Examination], progress: Progress | None
-    ) -> None:
-        self._report, self._examinations, self._progress = report, examinations, progress
+    def __init__(self, report: Report, sweeps: Sequence[Sweep], progress: Progress | None) -> None:
+        self._report, self._sweeps, self._progress = report, sweeps, progress
         self._findings: dict[tuple[int, str, str], Finding] = {}
         self._started: Started | None = None
-        self._passes: list[list[Passed]] = [[] for _ in examinations]
+        self._passes: list[list[Passed]] = [[] for _ in sweeps]
         self._ended = 0
-        report.passed = {(str(each.device), each.dtype.name): 0 for each in examinations}
+        report.passed = {(str(each.device), each.dtype.name): 0 for each in sweeps}
 
-    def __call__(self, index: int, event: Any) -> None:
-        examination, report = self._examinations[index], self._report
-        place = str(examination.device), examination.dtype.name
+    def __call__(self, index: int, event: object) -> None:
+        sweep, report = self._sweeps[index], self._report
+        place = str(sweep.device), sweep.dtype.name
         match event:
             case Started():
                 self._started = event
@@ -45,15 +43,15 @@ class Collector:
                     self._died(index, place, event)
                 self._started, self._ended = None, self._ended + 1
         if self._progress:
-            self._progress(f"{report.op} {' '.join(place)}", self._ended, len(self._examinations))
+            self._progress(f"{report.op} {' '.join(place)}", self._ended, len(self._sweeps))
 
     def _died(self, index: int, place: tuple[str, str], end: Ended) -> None:
         op, case, shape, is_large = self._started or Started(self._report.op, "", (), False)
         if end.timed_out and is_large:  # It may only be quadratic.
             self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
             return
-        repro = self._examinations[index].repro(case)
-        hint = FORK_HINT * (end.timed_out and not self._examinations[index].device.is_host)
+        repro = self._sweeps[index].repro(case)
+        hint = FORK_HINT * (end.timed_out and not self._sweeps[index].device.is_host)
         finding = Finding("crash", op, *place, shape, f"the op {end.death}{hint}", repro)
         self._findings.setdefault((index, op, "crash"), finding)
         if end.timed_out:

@@ -5,25 +5,25 @@ step in all of an input's elements at once costs two calls; only if that disagre
 halved, down to an element that can be blamed. A complex number counts as two reals.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opsdk.call.results import sum_to_shape
-from opsdk.debug.snapshot import element_name
-from opsdk.debug.tolerance import Array, Limits, is_inexact, limits, typical, widened
+from opsdk.debug.snapshot import element_name, named
+from opsdk.debug.tolerance import Limits, is_inexact, limits, typical, widened
 from opsdk.declare.gradient import Gradient
 from opsdk.declare.slots import Slot
-from opsdk.dtypes import FLOATING, DType, as_dtype, traits
-from opsdk.runtime.call import flatten, map_slot, members
+from opsdk.dtypes import FLOATING, DType, HostArray, as_dtype, traits
+from opsdk.runtime.flat import Flat
 from opsdk.runtime.shapes import broadcast_axes
 from opsdk.testing.op.cases import Case, sample, seeded
+from opsdk.testing.op.optest import Flaw, OpTest, Unchecked
 from opsdk.testing.op.reference import Reference
-from opsdk.testing.op.trial import Flaw, Trial, Unchecked
 
 _MOST_PROBES = 48  # Of each input, which is enough to halve the largest down to an element.
 _SMALL = 128  # Elements. That an input matters shows at any size.
@@ -33,42 +33,42 @@ _SINGLE, _DOUBLE = as_dtype("float32"), as_dtype("float64")
 Positions = NDArray[np.intp]
 
 
-def _reals(array: Array) -> Array:
+def _reals(array: HostArray) -> HostArray:
     """A flat view."""
     flat = array.reshape(-1)
     return flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
 
 
-def _doubles(array: Array) -> Array:
+def _doubles(array: HostArray) -> HostArray:
     return _reals(widened(array))
 
 
-def output_gradients(trial: Trial, gradient: Gradient) -> list[Any]:
+def output_gradients(test: OpTest, gradient: Gradient) -> Flat[HostArray]:
     """Random weights for the outputs. One that is not finite, or not differentiable, has none."""
-    rng = seeded(trial.case.name, trial.op.name)
-    used = {source.position for source in gradient.sources if source.side == "output_grad"}
+    rng = seeded(test.case.name, test.op.name)
 
-    def weights(output: Array) -> Array:
+    def weights(output: HostArray) -> HostArray:
         values = sample(rng, output.shape, output.dtype)
         values[~np.isfinite(output)] = 0
         return values
 
-    return [map_slot(weights, slot) if n in used else None for n, slot in enumerate(trial.outputs)]
+    used = [
+        it if gradient.differentiates(n) else None for n, it in enumerate(test.outputs.nested())
+    ]
+    return Flat.of(used).map(weights)
 
 
-def backward_trial(trial: Trial, gradient: Gradient, weights: Sequence[Any]) -> Trial:
+def backward_test(test: OpTest, gradient: Gradient, weights: Flat[HostArray]) -> OpTest:
     """The call of the grad op that follows this call."""
-    case, op = trial.case, gradient.op
-    sides = {"input": case.inputs, "output": trial.outputs, "output_grad": weights}
-    inputs = [sides[side][position] for side, position in gradient.sources]
-    derived = Case(case.name, inputs, [case.attrs[n] for n in gradient.attrs], None, case.flavours)
+    case, op = test.case, test.op.grad_op
+    assert op is not None
+    inputs = gradient.gather(case.inputs, test.outputs, weights)
+    derived = Case(inputs, gradient.gather_attrs(case.attrs), case.name, case.flavours)
     function = op.declaration.reference
-    return replace(
-        trial, op=op, case=derived, reference=function and Reference(function, op.schema)
-    )
+    return replace(test, op=op, case=derived, reference=function and Reference(function, op.schema))
 
 
-def check_gradient(forward: Trial, backward: Trial, weights: Sequence[Any]) -> None:
+def check_gradient(forward: OpTest, backward: OpTest, weights: Flat[HostArray]) -> None:
     gradient, schema = forward.op.declaration.gradient, forward.op.schema
     assert gradient is not None
     if forward.case.is_unusual:  # These lie at kinks and poles, where no answer is wrong.
@@ -76,48 +76,45 @@ def check_gradient(forward: Trial, backward: Trial, weights: Sequence[Any]) -> N
     if traits(forward.dtype).kind == "complex" and forward.is_speculative:
         raise Unchecked("the kernel lists no dtypes, so it may not be meant for complex numbers")
     loss = _Loss(forward, weights)
-    verdicts = []
-    for target, grads in zip(gradient.targets, backward.outputs, strict=True):
-        slot = schema.inputs[target]
-        pairs = zip(members(forward.case.inputs[target]), members(grads), strict=False)
-        for member, (x, grad) in enumerate(pairs):
-            if is_inexact(x) and x.size:
-                name = f"{slot.name}[{member}]" if slot.vec else slot.name
-                probe = _Probe(loss, (target, member), name, _like(x, grad, name))
-                verdicts.append(probe.search())
+    verdicts, inputs = [], forward.case.inputs
+    names = list(named(schema.inputs, inputs))
+    for index, primal in enumerate(gradient.wrt):
+        for at, grad in zip(inputs.positions(primal), backward.outputs.slot(index), strict=False):
+            if is_inexact(x := inputs.tensors[at]) and x.size:
+                verdicts.append(_Probe(loss, at, names[at], _like(x, grad, names[at])).search())
     if verdicts and not any(verdicts):
         raise Unchecked("the op is not smooth and finite at any element that was tried")
 
 
-def constants_that_matter(forward: Trial, weights: Sequence[Any]) -> Iterator[Slot]:
+def constants_that_matter(forward: OpTest, weights: Flat[HostArray]) -> Iterator[Slot]:
     """The inputs that have no gradient, though the outputs have a slope in them."""
     gradient, case = forward.op.declaration.gradient, forward.case
     assert gradient is not None
     if case.is_unusual or case.size > _SMALL or forward.dtype not in FLOATING:
         return
     for index, slot in enumerate(forward.op.schema.inputs):
-        for x in members(case.inputs[index])[:1]:
-            if index not in gradient.targets and is_inexact(x) and x.size:
+        for at in case.inputs.positions(index)[:1]:
+            if index not in gradient.wrt and is_inexact(x := case.inputs.tensors[at]) and x.size:
                 try:
-                    _Probe(_Loss(forward, weights), (index, 0), slot.name, 0 * x).search()
+                    _Probe(_Loss(forward, weights), at, slot.name, 0 * x).search()
                 except Flaw:
                     yield slot
 
 
-def _like(x: Array, grad: Array, name: str) -> Array:
+def _like(x: HostArray, grad: HostArray, name: str) -> HostArray:
     if broadcast_axes(x.shape, grad.shape) is None:
         message = f"the gradient of '{name}' has shape {grad.shape}, but '{name}' has {x.shape}"
         raise Flaw("inference", message, name)
-    total: Array = sum_to_shape(grad, x.shape)
+    total: HostArray = sum_to_shape(grad, x.shape)
     return total if total.dtype.kind == x.dtype.kind else total.astype(x.dtype)
 
 
-def _coarsest(slots: Sequence[Any]) -> Limits:
-    found = (limits(array.dtype) for array in flatten(slots) if is_inexact(array))
+def _coarsest(*sides: Flat[HostArray]) -> Limits:
+    found = (limits(array.dtype) for side in sides for array in side.tensors if is_inexact(array))
     return max(found, default=limits(_DOUBLE))
 
 
-def _at_least(real: DType, array: Array) -> Array:
+def _at_least(real: DType, array: HostArray) -> HostArray:
     if not is_inexact(array) or limits(array.dtype).eps <= limits(real).eps:
         return array
     return widened(array) if array.dtype.kind == "c" else array.astype(real)
@@ -126,25 +123,25 @@ def _at_least(real: DType, array: Array) -> Array:
 class _Forward(NamedTuple):
     """What is differentiated."""
 
-    function: Callable[[list[Any]], list[Any]]
-    inputs: list[Any]
-    outputs: list[Any]
+    function: Callable[[Flat[HostArray]], Flat[HostArray]]
+    inputs: Flat[HostArray]
+    outputs: Flat[HostArray]
 
 
-def _widest(forward: Trial) -> _Forward:
+def _widest(forward: OpTest) -> _Forward:
     """The op in its widest dtype, or else its reference in float64, if that gives the same."""
 
-    def sanitized_first(trial: Trial) -> _Forward:
-        return _Forward(trial.run, trial.case.inputs, trial.outputs)
+    def sanitized_first(test: OpTest) -> _Forward:
+        return _Forward(test.run, test.case.inputs, test.outputs)
 
     def op_in(real: DType) -> _Forward:
-        inputs = [map_slot(partial(_at_least, real), slot) for slot in forward.case.inputs]
+        inputs = forward.case.inputs.map(partial(_at_least, real))
         return sanitized_first(replace(forward, case=replace(forward.case, inputs=inputs)))
 
     def reference_in(real: DType) -> _Forward:
         assert forward.reference is not None
         function = partial(forward.reference, attrs=forward.case.attrs)
-        inputs = [map_slot(partial(_at_least, real), slot) for slot in forward.case.inputs]
+        inputs = forward.case.inputs.map(partial(_at_least, real))
         return _Forward(function, inputs, function(inputs))
 
     own = _coarsest(forward.case.inputs).eps
@@ -165,26 +162,22 @@ def _widest(forward: Trial) -> _Forward:
 class _Loss:
     """The weighted sum of the outputs."""
 
-    def __init__(self, forward: Trial, weights: Sequence[Any]) -> None:
+    def __init__(self, forward: OpTest, weights: Flat[HostArray]) -> None:
         self._function, self.inputs, outputs = _widest(forward)
-        self._used = [slot is not None for slot in weights]
+        self._used = [n for n, slot in enumerate(weights.slots) if slot is not None]
         self.weights = self._joined(weights)
         self.base = self._joined(outputs)
-        self.eps = _coarsest((*self.inputs, *outputs)).eps
-        self.rtol = _coarsest((*forward.case.inputs, *weights)).rtol
+        self.eps = _coarsest(self.inputs, outputs).eps
+        self.rtol = _coarsest(forward.case.inputs, weights).rtol
 
-    def _joined(self, slots: Sequence[Any]) -> Array:
-        used = flatten(slot for slot, is_used in zip(slots, self._used, strict=True) if is_used)
+    def _joined(self, outputs: Flat[HostArray]) -> HostArray:
+        used = (array for index in self._used for array in outputs.slot(index))
         return np.concatenate([np.zeros(0), *(_doubles(x) for x in used if is_inexact(x))])
 
-    def change(self, where: tuple[int, int], x: Array) -> tuple[float, float]:
+    def change(self, position: int, x: HostArray) -> tuple[float, float]:
         """How much it changes when one input becomes `x`, and how much of that may be rounding."""
-        inputs = [list(slot) if type(slot) is list else slot for slot in self.inputs]
-        target, member = where
-        if type(inputs[target]) is list:
-            inputs[target][member] = x
-        else:
-            inputs[target] = x
+        tensors = [x if at == position else it for at, it in enumerate(self.inputs.tensors)]
+        inputs = Flat(self.inputs.slots, tensors)
         try:
             outputs = self._joined(self._function(inputs))
         except Exception:  # The step has left the op's domain.
@@ -201,9 +194,9 @@ class _Loss:
 class _Probe:
     """Compares the gradient of one input."""
 
-    def __init__(self, loss: _Loss, where: tuple[int, int], name: str, grad: Array) -> None:
-        self._loss, self._where, self._name = loss, where, name
-        self._x = members(loss.inputs[where[0]])[where[1]]
+    def __init__(self, loss: _Loss, position: int, name: str, grad: HostArray) -> None:
+        self._loss, self._input, self._name = loss, position, name
+        self._x = loss.inputs.tensors[position]
         self._values, self._claimed = _doubles(self._x), _doubles(grad)
         self._rng = seeded(name)
         unit = typical(self._x) or 1.0
@@ -240,12 +233,12 @@ class _Probe:
                 judged |= self._judge(int(positions[0]))
         return judged
 
-    def _step(self, positions: Positions, by: Array) -> tuple[Array, float, float]:
+    def _step(self, positions: Positions, by: HostArray) -> tuple[HostArray, float, float]:
         """Move some elements. Return how far they really went, and the change in the loss."""
         x = self._x.copy()
         _reals(x)[positions] = (self._values[positions] + by).astype(_reals(x).dtype)
         taken = _reals(x)[positions].astype(np.float64) - self._values[positions]
-        return taken, *self._loss.change(self._where, x)
+        return taken, *self._loss.change(self._input, x)
 
     def _agrees(self, positions: Positions) -> bool:
         by = self._steps[positions] * self._rng.choice([-1, 1], positions.size)

@@ -1,27 +1,24 @@
 """The same values, laid out in memory in awkward ways."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from opsdk.dtypes import HostArray
 from opsdk.runtime.device import Device
 from opsdk.runtime.tensor import Tensor, upload
 
-Array = NDArray[Any]
 
-
-def _junk(count: int, like: Array, lead: int = 0) -> Array:
+def _junk(count: int, like: HostArray, lead: int = 0) -> HostArray:
     return np.full(lead + count * like.itemsize, 0x7B, np.uint8)[lead:].view(like.dtype)
 
 
-def _filled(view: Array, values: Array) -> Array:
+def _filled(view: HostArray, values: HostArray) -> HostArray:
     view[...] = values
     return view
 
 
-def _sliced(array: Array) -> Array:
+def _sliced(array: HostArray) -> HostArray:
     """Every second element of rows that have gaps between them."""
     if not array.ndim:
         return array.copy()
@@ -30,29 +27,28 @@ def _sliced(array: Array) -> Array:
     return _filled(wider[..., 1::2], array)
 
 
-def _reversed(array: Array) -> Array:
-    backwards: Any = (*[slice(None, None, -1)] * array.ndim, ...)
-    return np.asarray(array[backwards].copy()[backwards])
+def _reversed(array: HostArray) -> HostArray:
+    return np.flip(np.flip(array).copy()) if array.ndim else array.copy()
 
 
-def _transposed(array: Array) -> Array:
+def _transposed(array: HostArray) -> HostArray:
     return array.copy(order="F")
 
 
-def _unaligned(array: Array) -> Array:
+def _unaligned(array: HostArray) -> HostArray:
     return _filled(_junk(array.size, array, lead=1).reshape(array.shape), array)
 
 
-def _byte_swapped(array: Array) -> Array:
+def _byte_swapped(array: HostArray) -> HostArray:
     return array.astype(array.dtype.newbyteorder()) if array.dtype.kind in "iufc" else array.copy()
 
 
-def broadcast(array: Array) -> Array:
+def broadcast(array: HostArray) -> HostArray:
     """Its first row, repeated. Unlike the others, this changes the values."""
     return np.broadcast_to(array[:1].copy(), array.shape) if array.ndim else array.copy()
 
 
-ON_HOST: dict[str, Callable[[Array], Array]] = {
+ON_HOST: dict[str, Callable[[HostArray], HostArray]] = {
     "sliced": _sliced,
     "reversed": _reversed,
     "transposed": _transposed,
@@ -61,7 +57,7 @@ ON_HOST: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def at_an_offset(device: Device, array: Array) -> Tensor:
+def at_an_offset(device: Device, array: HostArray) -> Tensor:
     """A view that starts one element into its allocation, which is all that a device allows."""
     padded = _junk(array.size + 1, array)
     padded[1:] = array.reshape(-1)

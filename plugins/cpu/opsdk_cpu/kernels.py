@@ -100,14 +100,12 @@ def _comparison(relation: np.ufunc) -> Callable[..., None]:
     return compare
 
 
-KERNELS: list[tuple[str, Any, Literal["strided", "elementwise"]]] = [
+KERNELS: list[tuple[str, Callable[..., object], Literal["strided", "elementwise"]]] = [
     ("size", size, "strided"),
     ("sum", add_n, "elementwise"),
     ("sum_grad", add_n_grad, "strided"),
-    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "strided"),
     ("tile_grad", tile_grad, "strided"),
-    ("tile_grad_grad", tile, "strided"),
     ("equal", _comparison(np.equal), "elementwise"),
     ("not_equal", _comparison(np.not_equal), "elementwise"),
     ("less_than", _comparison(np.less), "elementwise"),

@@ -1,7 +1,7 @@
 """The standard ops, in terms of the NPU vendor's."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from opsdk import Context, Tensor
 from opsdk_npu.runner import COMPARISONS, NpuOpRunner, check_rank
@@ -39,13 +39,11 @@ def _comparison(relation: str) -> Callable[..., None]:
     return compare
 
 
-KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
+KERNELS: list[tuple[str, Callable[..., object], Literal["contiguous", "elementwise"]]] = [
     ("size", size, "contiguous"),
     ("sum", add_n, "elementwise"),
     ("sum_grad", add_n_grad, "contiguous"),
-    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "contiguous"),
     ("tile_grad", tile_grad, "contiguous"),
-    ("tile_grad_grad", tile, "contiguous"),
     *((name, _comparison(name), "elementwise") for name in COMPARISONS),
 ]

@@ -72,14 +72,12 @@ def _comparison(outcomes: int) -> Callable[..., None]:
     return compare
 
 
-KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
+KERNELS: list[tuple[str, Callable[..., object], Literal["contiguous", "elementwise"]]] = [
     ("size", size, "contiguous"),
     ("sum", add_n, "elementwise"),
     ("sum_grad", add_n_grad, "contiguous"),
-    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "contiguous"),
     ("tile_grad", tile_grad, "contiguous"),
-    ("tile_grad_grad", tile, "contiguous"),
     ("equal", _comparison(_EQUAL), "elementwise"),
     ("not_equal", _comparison(_LESS | _GREATER | _UNORDERED), "elementwise"),
     ("less_than", _comparison(_LESS), "elementwise"),

@@ -1,7 +1,7 @@
 """The standard ops, in terms of the XPU vendor's functions."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from opsdk import Context, Tensor
 from opsdk_xpu import api
@@ -37,14 +37,12 @@ def _comparison(function: Callable[..., int]) -> Callable[..., None]:
     return compare
 
 
-KERNELS: list[tuple[str, Any, Literal["contiguous", "elementwise"]]] = [
+KERNELS: list[tuple[str, Callable[..., object], Literal["contiguous", "elementwise"]]] = [
     ("size", size, "contiguous"),
     ("sum", add_n, "elementwise"),
     ("sum_grad", add_n_grad, "contiguous"),
-    ("sum_grad_grad", add_n, "elementwise"),
     ("tile", tile, "contiguous"),
     ("tile_grad", tile_grad, "contiguous"),
-    ("tile_grad_grad", tile, "contiguous"),
     ("equal", _comparison(api.broadcast_equal), "elementwise"),
     ("not_equal", _comparison(api.broadcast_not_equal), "elementwise"),
     ("less_than", _comparison(api.broadcast_less_than), "elementwise"),

@@ -13,7 +13,6 @@ import pytest
 import opsdk
 from opsdk import errors
 from opsdk.native.paddle import strict
-from opsdk.runtime.call import Spec
 from support import ROOT, assert_same_bits, make_op, run_python, values
 
 X = np.float32([1, -2, 3])
@@ -156,14 +155,15 @@ def test_strict_leaves_other_ops_alone(habits):
 
 
 def test_inference_asks_the_source_with_the_attrs_that_it_takes(habits, portable):
-    f32, f64 = np.dtype("f4"), np.dtype("f8")
-    attrs = (True, 7, *ATTRS[2:])
-    assert habits.describe.declaration.inference([Spec(f32, (3,))], attrs, 0) == [(f32, (7, 2))]
-    assert habits.skips_input.declaration.inference([Spec(f32, ())], ["ab"], 0) == [(f32, (2,))]
-    infer = portable.affine.declaration.inference
-    assert infer([Spec(f64, (2, 3)), Spec(f32, (3, 5)), None], (), 0) == [(f64, (2, 5))]
+    def inferred(op, *args):
+        return strict(op).plan(op.bind(args, {}).signature).outputs.nested()
+
+    f32, f64, weight = np.dtype("f4"), np.dtype("f8"), np.ones((3, 5), "f4")
+    assert inferred(habits.describe, X, True, 7, *ATTRS[2:]) == [(f32, (7, 2))]
+    assert inferred(habits.skips_input, np.float32(1), "ab") == [(f32, (2,))]
+    assert inferred(portable.affine, np.ones((2, 3)), weight) == [(f64, (2, 5))]
     with pytest.raises(ValueError, match=r"^affine takes matrices"):
-        infer([Spec(f64, (2,)), Spec(f32, (3, 5)), None], (), 0)
+        inferred(portable.affine, np.ones(2), weight)
 
 
 def test_out_takes_the_result_whatever_was_inferred(habits, device):

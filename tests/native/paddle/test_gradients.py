@@ -1,12 +1,12 @@
 import numpy as np
 
 import opsdk
-from opsdk.call.views import as_outputs
+from opsdk.call.op import outputs_of
 from support import gradients, values
 
 
 def backward(op, inputs, grads, attrs=()):
-    return gradients(op, inputs, as_outputs(op, op(*inputs, *attrs)), grads, attrs)
+    return gradients(op, inputs, outputs_of(op, op(*inputs, *attrs)).nested(), grads, attrs)
 
 
 def test_grad_and_double_grad_ops_are_wired_in(portable):

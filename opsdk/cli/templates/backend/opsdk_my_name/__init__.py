@@ -85,7 +85,6 @@ def comparison(relation: str) -> Any:
 def opsdk_register(registry: opsdk.Registry) -> None:
     registry.add_backend(Backend())
     kernels = {name: comparison(name) for name in library.RELATIONS} | {"size": lambda x: x.size}
-    kernels |= {"sum": add_n, "sum_grad": add_n_grad, "sum_grad_grad": add_n}
-    kernels |= {"tile": tile, "tile_grad": tile_grad, "tile_grad_grad": tile}
+    kernels |= {"sum": add_n, "sum_grad": add_n_grad, "tile": tile, "tile_grad": tile_grad}
     for name, kernel in kernels.items():
         registry.add_kernel(name, Backend.name, kernel)

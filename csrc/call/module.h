@@ -1,0 +1,80 @@
+/* opsdk._call: the launch of a C kernel, and the fast path that leads to it. opsdk/_call.pyi says
+ * what each of its functions does. */
+#ifndef OPSDK_CALL_MODULE_H
+#define OPSDK_CALL_MODULE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL opsdk_numpy
+#ifndef OPSDK_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <opsdk/kernel.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "opsdk needs a 64-bit platform");
+
+/* What opsdk/runtime/c_function.py hands over when it is imported. */
+extern struct Runtime {
+  PyTypeObject *tensor_type;
+  PyObject *find_dtype, *allocate, *raise_error;
+  Py_ssize_t cached_bytes;
+  __typeof__(((opsdk_call *)0)->parallel_for) parallel_for;
+  __typeof__(((opsdk_call *)0)->for_each) for_each;
+} runtime;
+
+/* How many hooks are installed. While there is one, every call goes through Python. */
+extern _Atomic int64_t hook_count;
+
+/* The attributes that are read from Python's objects. */
+#define ATTRIBUTES(X)                                                                         \
+  X(address)                                                                                  \
+  X(attrs)                                                                                    \
+  X(backend) X(device) X(dlpack_device) X(dtype) X(handle) X(inputs) X(lod) X(name) X(offset) \
+      X(outputs) X(shape) X(storage)
+#define DECLARE(name) PyObject *name;
+extern struct Names {
+  ATTRIBUTES(DECLARE)
+} names;
+
+/* Borrows an attribute that its object stores, and so keeps alive. NULL passes through. */
+static inline PyObject *field(PyObject *object, PyObject *name) {
+  PyObject *value = object ? PyObject_GetAttr(object, name) : NULL;
+  Py_XDECREF(value);
+  return value;
+}
+
+static inline bool is_sequence(PyObject *value) {
+  return PyList_CheckExact(value) || PyTuple_CheckExact(value);
+}
+
+/* Fills a place in a new list or tuple. If there is no item, it drops the sequence instead. */
+static inline void fill(PyObject **sequence, Py_ssize_t index, PyObject *item) {
+  if (item)
+    PySequence_Fast_ITEMS(*sequence)[index] = item;
+  else
+    Py_CLEAR(*sequence);
+}
+
+/* arrays.c: ndarrays as the C ABI describes them, and back. */
+opsdk_dtype abi_dtype(PyObject *dtype);
+PyObject *numpy_dtype(opsdk_dtype dtype); /* borrowed */
+int read_shape(PyObject *shape, int64_t *sizes);
+/* An ndarray over a tensor's memory. It takes over `owner`, which may be NULL, even if it fails. */
+PyObject *array_over(const opsdk_tensor *tensor, bool writable, PyObject *owner);
+
+extern PyTypeObject bridge_type, fast_op_type;
+
+PyObject *accelerate(PyObject *module, PyObject *subclass);
+PyObject *call_site(PyObject *module, PyObject *unused);
+PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *retype_capsule(PyObject *module, PyObject *args);
+PyObject *set_numpy_allocator(PyObject *module, PyObject *allocator);
+PyObject *xla_handler(PyObject *module, PyObject *args);
+
+#endif

@@ -1,0 +1,71 @@
+from collections.abc import Callable
+
+from opsdk.dtypes import DType, HostArray
+
+class Bridge:
+    """Shares memory with tensors that offer `__dlpack_c_exchange_api__`.
+
+    From its making on, the fast path takes tensors of exactly these types. `classify(tensor)` says
+    whether autograd tracks one, or is None if its adapter must see it. If any is tracked, the
+    caller gets `record(op, slots, operands, attrs, result)`. Each one that is written to goes to
+    `mark_changed`.
+    """
+
+    def __new__(
+        cls,
+        types: tuple[type, ...],
+        classify: Callable[..., bool | None],
+        record: Callable[..., object],
+        mark_changed: Callable[..., object],
+        /,
+    ) -> Bridge: ...
+    def view(self, tensor: object, /) -> HostArray: ...
+    def wrap(self, array: HostArray, /) -> object: ...
+
+class FastOp:
+    """Asks `find_shortcut(op, inputs, attrs, out)` once for each kind of call."""
+
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        defaults: tuple[object, ...],
+        roles: bytes,
+        positional: int,
+        input_count: int,
+        attr_count: int,
+        find_shortcut: Callable[..., object],
+        /,
+    ) -> None: ...
+
+def accelerate(subclass: type[FastOp], /) -> None:
+    """Send calls of the class's instances through the fast path."""
+
+def call_site() -> tuple[str, int]:
+    """Return the innermost file and line outside opsdk and packages named opsdk_*."""
+
+def connect(
+    tensor_type: type,
+    find_dtype: Callable[[int, int], DType],
+    allocate: Callable[..., object],
+    raise_error: Callable[[str, int, bytes], object],
+    cached_bytes: int,
+    parallel_for: int,
+    for_each: int,
+    /,
+) -> None:
+    """Hand over what a launch needs from Python, and the addresses of two of its services."""
+
+def count_hooks(change: int, /) -> None:
+    """Note that a hook has come or gone. While there is one, every call goes through Python."""
+
+def launch(address: int, attr_kinds: tuple[int, ...], call: object, /) -> None:
+    """Run a C kernel on a `Call`, without the GIL."""
+
+def retype_capsule(capsule: object, old_code: int, new_code: int, /) -> bool:
+    """Change the type code in a DLPack capsule, and return whether it had the old one."""
+
+def set_numpy_allocator(allocator: object, /) -> object:
+    """Fill this thread's new arrays with a byte, or put back the allocator that this returned."""
+
+def xla_handler(process: int, call_in_python: Callable[..., object], /) -> object:
+    """Return the capsule that `jax.ffi.register_ffi_target` takes."""

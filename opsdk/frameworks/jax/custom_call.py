@@ -1,0 +1,92 @@
+"""Describing a C kernel's launch to the XLA handler in csrc/call/xla.c.
+
+A description is an array of int64 that holds all of the launch but its buffers, so a compiled
+program needs nothing of Python's to stay alive. After a header and a note for `_call_in_python`, it
+has for each slot its count of tensors, whether it is a LoD, the rows that a LoD must end at, and
+each tensor's dtype. Then comes each attr's kind, size and value.
+"""
+
+import pickle
+import secrets
+import struct
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+import jax
+import numpy as np
+
+from opsdk import _call
+from opsdk.call.op import Op
+from opsdk.call.plan import Plan
+from opsdk.declare.attrs import Attr, AttrValue
+from opsdk.dtypes import DType, HostArray, traits
+from opsdk.frameworks.pure import PureCall
+from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.flat import Flat
+
+TARGET = "opsdk"
+
+_PROCESS = secrets.randbits(63)
+_ops: WeakValueDictionary[str, Op] = WeakValueDictionary()
+
+
+def describe(call: PureCall, plan: Plan, function: CFunction) -> HostArray:
+    schema = plan.schema
+    _ops[call.op.handle] = call.op
+    note = _padded(pickle.dumps((call.op.handle, call.slots, call.numbers, call.attrs)))
+    counts = len(schema.inputs), len(schema.outputs), len(schema.attrs)
+    parts = [_words(_PROCESS, function.address, _dtype_word(plan.dtype), *counts, len(note)), note]
+    for side in plan.inputs, plan.outputs:
+        for index in range(len(side.slots)):
+            specs = side.slot(index)
+            owner = schema.lod_owners.get(index) if side is plan.inputs and specs else None
+            rows = -1 if owner is None else (*side.slot(owner)[0].shape, -1)[0]
+            dtypes = (_dtype_word(spec.dtype) for spec in specs)
+            parts.append(_words(len(specs), owner is not None, rows, *dtypes))
+    parts += map(_packed, schema.attrs, call.attrs)
+    return np.frombuffer(b"".join(parts), np.int64)
+
+
+def _words(*values: object) -> bytes:
+    return struct.pack(f"{len(values)}q", *values)
+
+
+def _padded(text: bytes) -> bytes:
+    """End it with at least one NUL, at the end of a word."""
+    return text + bytes(8 - len(text) % 8)
+
+
+def _dtype_word(dtype: DType) -> int:
+    return traits(dtype).dlpack_code | dtype.itemsize * 8 << 8
+
+
+def _packed(attr: Attr, value: AttrValue) -> bytes:
+    def scalar(each: object) -> bytes:
+        if isinstance(each, str):
+            return _padded(each.encode())
+        return struct.pack("d", each) if attr.scalar is float else _words(each)
+
+    if isinstance(value, list):
+        return _words(attr.kind, len(value)) + b"".join(map(scalar, value))
+    return _words(attr.kind, len(value.encode()) if isinstance(value, str) else 0) + scalar(value)
+
+
+def _call_in_python(note: bytes, arrays: Sequence[HostArray]) -> object:
+    """Make a launch's call on its operands and outputs. Return None, or else an error's message."""
+    handle, *rest = pickle.loads(note)
+    if (op := _ops.get(handle)) is None:
+        return NotImplemented
+    call = PureCall(op, *rest)
+    count = len(Flat.numbering(call.slots).tensors)
+    try:
+        outputs = call.run_as_inferred(
+            [arrays[at] for at in range(count) if at not in call.numbers]
+        )
+    except Exception as error:
+        return f"{type(error).__name__}: {error}".encode(errors="replace")
+    for target, output in zip(arrays[count:], outputs.tensors, strict=True):
+        np.copyto(target, output)
+    return None
+
+
+jax.ffi.register_ffi_target(TARGET, _call.xla_handler(_PROCESS, _call_in_python), platform="cpu")

@@ -1,0 +1,122 @@
+"""One op on one device with one case: running it, and telling a refusal from a fault."""
+
+import linecache
+import re
+import traceback
+from dataclasses import dataclass
+from functools import cached_property
+
+from opsdk.debug.rerun import Rerun
+from opsdk.declare.kernel import MissingKernelError, Registration, select
+from opsdk.dtypes import FLOATING, DType, HostArray
+from opsdk.errors import CompileError, InferenceError, OpError, SanitizerError
+from opsdk.runtime.device import Device
+from opsdk.runtime.flat import Flat
+from opsdk.testing.op.cases import Case
+from opsdk.testing.op.reference import Reference
+
+
+class Flaw(Exception):
+    """A check's verdict, which becomes a finding."""
+
+    def __init__(
+        self, kind: str, message: str, slot: str | None = None, element: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.slot = slot
+        self.element = element
+
+
+class Unchecked(Exception):
+    """A check could not be made. The message says why."""
+
+    def __init__(self, why: str, *, unsupported: bool = False) -> None:
+        super().__init__(why.partition("\n")[0])
+        self.unsupported = unsupported
+
+
+@dataclass(frozen=True, eq=False)
+class OpTest(Rerun):
+    case: Case
+    dtype: DType
+    reference: Reference | None
+    baseline: Device | None = None
+    """The device to compare with, for want of a reference."""
+
+    @cached_property
+    def registration(self) -> Registration | None:
+        return select(self.op.kernels, self.device, self.dtype)
+
+    @property
+    def is_speculative(self) -> bool:
+        """Whether the dtype is only being tried because the kernel does not list its own."""
+        is_unlisted = self.registration is not None and self.registration.kernel.dtypes is None
+        return is_unlisted and self.dtype not in FLOATING and self.case.name != "args"
+
+    @cached_property
+    def outputs(self) -> Flat[HostArray]:
+        """What the op gives under the sanitizer. Only once it has passed is a plain run safe."""
+        return self.run(self.case.inputs, sanitized=True)
+
+    @cached_property
+    def expected(self) -> Flat[HostArray] | Exception | None:
+        """The reference's outputs, or what it raised."""
+        try:
+            return self.reference(self.case.inputs, self.case.attrs) if self.reference else None
+        except Exception as error:
+            return error
+
+    def verdict(self, error: Exception) -> Flaw | Unchecked:
+        """What to make of an error from the op."""
+        text = str(error)
+        if isinstance(error, OpError):
+            is_own = error.subject in (None, self.op.name)
+            text = error.reason if is_own else f"{error.subject}: {error.reason}"
+        if isinstance(error, SanitizerError):
+            return Flaw(_FINDING_KINDS.get(error.kind, error.kind), text, error.slot, error.element)
+        described = f"{type(error).__name__}: {text}"
+        if isinstance(error, MissingKernelError):
+            return Unchecked(f"{self.op.name} has no kernel there", unsupported=True)
+        is_ours = isinstance(error, InferenceError | CompileError)
+        if not is_ours and self._is_refusal(error):
+            unsupported = isinstance(error, NotImplementedError)
+            return Unchecked(f"refused with {described}", unsupported=unsupported)
+        # An unexpected dtype may well come out as another, but not in another shape.
+        is_misshapen = isinstance(error, InferenceError) and error.aspect == "shape"
+        if self.is_speculative and not is_misshapen:
+            failure = "does not compile" if isinstance(error, CompileError) else "fails"
+            why = f"the kernel lists no dtypes, and {failure} with this one"
+            return Unchecked(why, unsupported=True)
+        if isinstance(error, InferenceError):
+            return Flaw("inference", text)
+        is_guessed = self.case.flavours is not None and len(self.op.schema.inputs) > 1
+        return Flaw("crash", f"the kernel raised {described}{_ONE_DTYPE * is_guessed}")
+
+    def _is_refusal(self, error: Exception) -> bool:
+        """Whether the op turned its input down, as opposed to tripping over it."""
+        if isinstance(error, OpError | ValueError | MemoryError) or _was_raised_on_purpose(error):
+            return True
+        # Indexing an axis that is not there is fair, if nothing says that this input is valid.
+        is_valid = self.case.flavours is None or isinstance(self.expected, Flat)
+        return isinstance(error, IndexError | TypeError) and not is_valid
+
+
+_ONE_DTYPE = (
+    "\nEach generated input has this dtype. If one needs another, as an index does, "
+    "give args or SetExamplesFn."
+)
+# The two kinds that only the sanitizer has.
+_FINDING_KINDS = {"use_after_free": "out_of_bounds", "race": "nondeterministic"}
+
+
+def _was_raised_on_purpose(error: Exception) -> bool:
+    """Whether it came from a `raise` or an `assert` statement.
+
+    Code with no source, as at a prompt, is trusted unless the error is one that slips give.
+    """
+    *_, last = traceback.extract_tb(error.__traceback__)
+    line = linecache.getline(last.filename, last.lineno or 0).encode()
+    if not line:
+        return not isinstance(error, LookupError | AttributeError | NameError | ArithmeticError)
+    return isinstance(error, AssertionError) or bool(re.match(rb"\s*raise\b", line[last.colno :]))
