@@ -1,0 +1,84 @@
+/* What the code of both opsdk.c_kernel and opsdk.elementwise can use. Not part of the ABI.
+ *
+ * OPSDK_CHECK leaves by longjmp, so that it works in a helper function and in a parallel loop. */
+#ifndef OPSDK_GENERATED_SCOPE_H
+#define OPSDK_GENERATED_SCOPE_H
+
+#include <opsdk/half.h>
+#include <opsdk/kernel.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "maths.h"
+
+/* One launch, which its threads share. */
+typedef struct {
+  opsdk_call *call;
+  int32_t status;
+} opsdk_run;
+
+/* One thread's part in it. */
+typedef struct {
+  opsdk_run *run;
+  int64_t begin, end;
+  jmp_buf exit;
+} opsdk_scope;
+
+static __thread opsdk_scope *opsdk_current;
+
+static inline bool opsdk_failed(opsdk_run *run) {
+  return __atomic_load_n(&run->status, __ATOMIC_RELAXED) != OPSDK_OK;
+}
+
+static void opsdk_in_scope(opsdk_run *run, int64_t begin, int64_t end, void (*function)(void *),
+                           void *argument) {
+  if (opsdk_failed(run)) return;
+  opsdk_scope scope, *outer = opsdk_current;
+  scope.run = run, scope.begin = begin, scope.end = end;
+  opsdk_current = &scope;
+  if (!_setjmp(scope.exit)) function(argument);
+  opsdk_current = outer;
+}
+
+/* The first thread to fail writes the message. With no format, it has been written already. */
+__attribute__((noreturn, cold, unused)) static void opsdk_leave(int32_t status, const char *format,
+                                                                ...) {
+  opsdk_run *run = opsdk_current->run;
+  if (__sync_bool_compare_and_swap(&run->status, OPSDK_OK, status) && format) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(run->call->error, (size_t)run->call->error_size, format, arguments);
+    va_end(arguments);
+  }
+  _longjmp(opsdk_current->exit, 1);
+}
+
+/* Fails the call with a ValueError. Without a message, the condition serves as one. */
+#define OPSDK_CHECK(condition, ...)                                                      \
+  do {                                                                                   \
+    if (__builtin_expect(!(condition), 0)) {                                             \
+      if (sizeof(#__VA_ARGS__) > 1) opsdk_leave(OPSDK_INVALID_ARGUMENT, "" __VA_ARGS__); \
+      opsdk_leave(OPSDK_INVALID_ARGUMENT, "the check %s failed", #condition);            \
+    }                                                                                    \
+  } while (0)
+
+/* `value` if it is a `type`, and else a placeholder: each arm of a _Generic must compile. */
+#define OPSDK_IF_TYPE(type, value) _Generic((value), type: (value), default: (type){0})
+
+/* x[i], with a half type widened to float. */
+#define OPSDK_LOAD(x, i)                                                          \
+  _Generic((x)[0],                                                                \
+      opsdk_float16: opsdk_from_float16(OPSDK_IF_TYPE(opsdk_float16, (x)[i])),    \
+      opsdk_bfloat16: opsdk_from_bfloat16(OPSDK_IF_TYPE(opsdk_bfloat16, (x)[i])), \
+      default: (x)[i])
+
+/* out[i] = value, rounded to a half type if that is what `out` holds. */
+#define OPSDK_STORE(out, i, value)               \
+  ((out)[i] = _Generic((out)[0],                 \
+       opsdk_float16: opsdk_to_float16(value),   \
+       opsdk_bfloat16: opsdk_to_bfloat16(value), \
+       default: (value)))
+
+#endif
