@@ -2,15 +2,19 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from contextlib import suppress
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import pluggy
 
 from opsdk.errors import NotFoundError, PreconditionNotMetError
 from opsdk.plugin import hookspecs
 from opsdk.plugin.catalog import Catalog, Plugin
-from opsdk.plugin.entry_points import EntryPoint, entry_points
 from opsdk.plugin.registry import Registry
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 _lock = threading.RLock()
 _catalog: Catalog | None = None
@@ -33,22 +37,30 @@ def catalog() -> Catalog:
             if _catalog is None:
                 _loading = True
                 try:
-                    _catalog = load(entry_points(hookspecs.GROUP))
+                    _catalog = Catalog([_load(point) for point in _entry_points()])
                 finally:
                     _loading = False
     return _catalog
 
 
-def load(points: Iterable[EntryPoint]) -> Catalog:
-    return Catalog([_load_one(point) for point in sorted(points, key=_rank)])
+def _entry_points() -> list["EntryPoint"]:
+    """opsdk's own come first, so that no other plugin can take their names."""
+    from importlib import metadata  # `import opsdk` should not pay for it.
+
+    found: dict[str, metadata.EntryPoints] = {}
+    for distribution in metadata.distributions():
+        # `metadata.entry_points` would give up at the first distribution that it cannot read.
+        with suppress(Exception):
+            if distribution.entry_points.select(group=hookspecs.GROUP):
+                first = metadata.distribution(distribution.name)  # It hides any later namesake.
+                found[first.name] = first.entry_points.select(group=hookspecs.GROUP)
+    own = found.pop("opsdk", ())
+    others = (point for points in found.values() for point in points)
+    by_name = attrgetter("name", "value")
+    return sorted(own, key=by_name) + sorted(others, key=by_name)
 
 
-def _rank(point: EntryPoint) -> tuple[bool, str, str]:
-    """opsdk's own come first, so that no other can take their names."""
-    return point.distribution != "opsdk", point.name, point.value
-
-
-def _load_one(point: EntryPoint) -> Plugin:
+def _load(point: "EntryPoint") -> Plugin:
     """Each gets a manager of its own, as pluggy's loader stops at the first that is broken."""
     plugin = Plugin(point.name, point.value, Registry(point.name))
     manager = pluggy.PluginManager(hookspecs.GROUP)

@@ -1,10 +1,10 @@
-import importlib.metadata
 import json
+import os
+import shutil
 import textwrap
 
 import pytest
 
-from opsdk.plugin.entry_points import entry_points
 from support import run_python
 
 pytestmark = pytest.mark.once
@@ -124,13 +124,61 @@ def test_load_order_settles_no_tie(site):
     assert "from the plugin early, and the Python kernel <lambda> from the plugin late" in message
 
 
-def test_entry_points_are_those_that_importlib_finds(site, monkeypatch):
-    monkeypatch.syspath_prepend(site)
-    for group in "opsdk", "console_scripts", "pytest11":
-        expected = [
-            (each.name, each.value) for each in importlib.metadata.entry_points(group=group)
-        ]
-        assert sorted(point[:2] for point in entry_points(group)) == sorted(expected)
+OWN = ["cpu", "npu", "standard", "xpu"]
+
+
+def working(*names):
+    return [(name, "") for name in (*OWN, *names)]
+
+
+def plugins(*path):
+    """The name and the failure of each plugin, in the order of loading."""
+    done = run_python("-m", "opsdk", "info", "--json", PYTHONPATH=os.pathsep.join(map(str, path)))
+    return [(each["name"], each["failure"] or "") for each in json.loads(done.stdout)["plugins"]]
+
+
+def test_opsdks_own_plugins_load_first_and_the_rest_by_name(info):
+    assert [each["name"] for each in info["plugins"]] == [*OWN, *sorted(BROKEN | WORKING)]
+
+
+def test_plugins_are_found_in_zips_and_eggs(tmp_path):
+    for folder, name in ("files", "zipped"), ("laid-1.0.egg", "laid"):
+        (tmp_path / folder).mkdir()
+        install(tmp_path / folder, name, HOOK)
+    egg = tmp_path / "laid-1.0.egg"
+    (egg / "laid-1.0.dist-info").rename(egg / "EGG-INFO")
+    (egg / "EGG-INFO/METADATA").rename(egg / "EGG-INFO/PKG-INFO")
+    archive = shutil.make_archive(tmp_path / "plugins", "zip", tmp_path / "files")
+    assert plugins(archive, egg) == working("laid", "zipped")
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("entry_points.txt", b"[opsdk]\nno equals sign\n"),
+        ("entry_points.txt", b"[opsdk]\n\xff = damaged\n"),
+        ("METADATA", b"Name: damaged\nAuthor: \xff\n"),
+        ("METADATA", b"There is no name here."),
+    ],
+)
+def test_a_distribution_that_cannot_be_read_hides_no_other(tmp_path, file, content):
+    install(tmp_path, "damaged", HOOK)
+    install(tmp_path, "sound", HOOK)
+    (tmp_path / "damaged-1.0.dist-info" / file).write_bytes(content)
+    assert plugins(tmp_path) == working("sound")
+
+
+def test_the_first_of_two_distributions_with_one_name_hides_the_second(tmp_path):
+    old, new, bare = sites = [tmp_path / name for name in ("old", "new", "bare")]
+    for site in sites:
+        site.mkdir()
+        install(site, "my_pack", HOOK)
+    (new / "my_pack-1.0.dist-info/METADATA").write_text("Name: My-Pack\n")
+    (new / "my_pack-1.0.dist-info/entry_points.txt").write_text("[opsdk]\nrenamed = my_pack\n")
+    (bare / "my_pack-1.0.dist-info/entry_points.txt").unlink()
+    assert plugins(old, new) == working("my_pack")
+    assert plugins(new, old) == working("renamed")
+    assert plugins(bare, old) == working()
 
 
 def test_importing_opsdk_loads_no_plugin_and_nothing_heavy():
@@ -144,5 +192,6 @@ def test_importing_opsdk_loads_no_plugin_and_nothing_heavy():
     """
     imported, called = (set(line.split()) for line in run_python(code).stdout.splitlines())
     assert not imported & {"opsdk_cpu", "opsdk_npu", "opsdk_xpu", "opsdk.simulator"}
+    assert "importlib.metadata" not in imported
     assert "opsdk_cpu" in called
     assert not called & {"ml_dtypes", "rich", "pycparser", "torch", "jax", "paddle", "pytest"}
