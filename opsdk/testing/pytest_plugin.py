@@ -8,8 +8,7 @@ def test_my_op(device, dtype): ...
 ```
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Sequence
 
 import pytest
 
@@ -18,6 +17,13 @@ from opsdk.dtypes import ALL, DType, DTypeSet, as_dtype
 from opsdk.errors import OpError
 from opsdk.runtime.device import Device
 from opsdk.testing.backend.suite import ConformanceError, check_names, conformance
+
+_GIVEN = pytest.StashKey[set[str]]()
+
+# Each fixture asks for its tag, so a test lacks the tag if the project replaces that fixture.
+_opsdk_device = pytest.fixture(lambda: None, name="_opsdk_device")
+_opsdk_dtype = pytest.fixture(lambda: None, name="_opsdk_dtype")
+_opsdk_conformance_check = pytest.fixture(lambda: None, name="_opsdk_conformance_check")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,26 +39,36 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "dtypes(*dtypes): limit opsdk's dtype fixture to these")
 
 
+@pytest.hookimpl(specname="pytest_generate_tests", wrapper=True, tryfirst=True)
+def pytest_note_given_names(metafunc: pytest.Metafunc) -> Generator[None, object, object]:
+    """Note the names that other hooks give values to, since pytest has no way to ask for them."""
+    given = metafunc.definition.stash[_GIVEN] = set()
+    parametrize: Callable[..., None] = metafunc.parametrize
+
+    def noting(argnames: str | Sequence[str], *args: object, **kwargs: object) -> None:
+        given.update(_split(argnames))
+        parametrize(argnames, *args, **kwargs)
+
+    metafunc.parametrize = noting  # type: ignore[method-assign]
+    return (yield)
+
+
+def _split(argnames: str | Sequence[str], *_: object, **__: object) -> Iterable[str]:
+    return map(str.strip, argnames.split(",")) if isinstance(argnames, str) else argnames
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     choices: dict[str, Callable[[pytest.Metafunc], Iterable[str]]] = {
         "device": _device_names,
         "dtype": _dtype_names,
         "conformance_check": lambda _: check_names(),
     }
+    given = metafunc.definition.stash[_GIVEN]
+    for marker in metafunc.definition.iter_markers("parametrize"):  # These apply later.
+        given.update(_split(*marker.args, **marker.kwargs))
     for fixture, names in choices.items():
-        if _is_ours(metafunc, fixture):
+        if f"_opsdk_{fixture}" in metafunc.fixturenames and fixture not in given:
             metafunc.parametrize(fixture, list(names(metafunc)), indirect=True)
-
-
-def _is_ours(metafunc: pytest.Metafunc, fixture: str) -> bool:
-    """Not if the project has a fixture of that name, or gives it values of its own."""
-    for marker in metafunc.definition.iter_markers("parametrize"):
-        names = marker.args[0] if marker.args else marker.kwargs["argnames"]
-        if fixture in (map(str.strip, names.split(",")) if isinstance(names, str) else names):
-            return False
-    definitions = metafunc._arg2fixturedefs.get(fixture)
-    is_given = any(fixture in call.params for call in metafunc._calls)
-    return bool(definitions and definitions[-1].func.__module__ == __name__ and not is_given)
 
 
 def _device_names(metafunc: pytest.Metafunc) -> list[str]:
@@ -76,13 +92,13 @@ def _dtype_names(metafunc: pytest.Metafunc) -> tuple[str, ...]:
 
 
 @pytest.fixture
-def device(request: Any) -> Device:
+def device(request: pytest.FixtureRequest, _opsdk_device: None) -> Device:
     """Each device under test."""
     return opsdk.device(request.param)
 
 
 @pytest.fixture
-def dtype(request: Any) -> DType:
+def dtype(request: pytest.FixtureRequest, _opsdk_dtype: None) -> DType:
     """Each dtype. One that the test's device lacks is skipped."""
     target = request.getfixturevalue("device") if "device" in request.fixturenames else None
     if isinstance(target, Device) and request.param not in target.dtypes:
@@ -91,7 +107,9 @@ def dtype(request: Any) -> DType:
 
 
 @pytest.fixture
-def conformance_check(request: Any, device: str | Device) -> Callable[[], None]:
+def conformance_check(
+    request: pytest.FixtureRequest, device: str | Device, _opsdk_conformance_check: None
+) -> Callable[[], None]:
     """Each check of the conformance suite, to be called. One that is unsupported skips."""
 
     def run() -> None:
