@@ -1,12 +1,15 @@
 """What many tests need."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import opsdk
 from opsdk.call.op import outputs_of
@@ -59,6 +62,27 @@ def assert_same_bits(actual, expected):
         return flat.view(f"u{flat.itemsize}")
 
     np.testing.assert_array_equal(canonical(actual), canonical(expected))
+
+
+def missing(tool):
+    """End a test that lacks an optional tool. It skips for a user, but CI must have every tool."""
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    give_up(f"this test needs {tool}, which is not installed")
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            missing(program)
+
+
+def require_runtime(compiler, *flags):
+    """A compiler may be installed without the libraries of its sanitizers or of OpenMP."""
+    require(compiler)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "empty.c").write_text("int main(void) { return 0; }")
+        if _process([compiler, *flags, "empty.c"], False, folder, {}).returncode:
+            missing(f"the runtime for `{compiler} {' '.join(flags)}`")
 
 
 def _process(command, check, cwd, environment):

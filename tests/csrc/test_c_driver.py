@@ -2,13 +2,12 @@
 
 import os
 import platform
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from support import run
+from support import require, require_runtime, run
 
 pytestmark = pytest.mark.once
 
@@ -42,13 +41,6 @@ CASES = {
 }
 
 
-def require(*tools):
-    missing = [tool for tool in tools if not shutil.which(tool)]
-    if missing:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"needs {' and '.join(missing)}")
-
-
 def build(folder, compiler, *flags):
     def compile_one(source):
         target = folder / f"{source.stem}.o"
@@ -64,7 +56,7 @@ def build(folder, compiler, *flags):
 
 @pytest.fixture(scope="module")
 def sanitized_driver(tmp_path_factory):
-    require("gcc")
+    require_runtime("gcc", "-fsanitize=address,undefined")
     flags = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
     return build(tmp_path_factory.mktemp("sanitized"), "gcc", *flags)
 
@@ -83,6 +75,7 @@ def test_check_passes_under_address_and_undefined_behaviour_sanitizers(sanitized
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it is a path for x86-64")
 def test_the_avx512_loops_are_right_when_their_vectors_are_built_from_avx2(tmp_path):
     """Few machines have AVX-512. This runs the same source, though not the same instructions."""
+    require("gcc")
     narrowed = '-Dtarget(features)=target("avx2,f16c")', "-Wno-psabi"
     driver = build(tmp_path, "gcc", "-O1", *narrowed, "-D__builtin_cpu_supports(name)=1")
     assert run(driver, "sum", CASES["sum"]).split() == ["baseline", "avx2", "avx512"]

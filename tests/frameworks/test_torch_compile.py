@@ -1,6 +1,7 @@
 """torch.compile and torch.export."""
 
 import io
+import os
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from frameworks import zoo
 from frameworks.torch_model import Block, leaf
 from opsdk import ops
 from opsdk.frameworks.torch import register
-from support import declare, run_python, values
+from support import declare, require_runtime, run_python, values
 
 close = torch.testing.assert_close
 
@@ -22,6 +23,13 @@ def _fresh_compiler(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "inductor"))
     torch.manual_seed(0)
     torch.compiler.reset()
+
+
+@pytest.fixture
+def backend(request):
+    if request.param == "inductor":
+        require_runtime(os.environ.get("CXX", "g++"), "-fopenmp")
+    return request.param
 
 
 def compiled(function, backend="aot_eager", **options):
@@ -36,7 +44,7 @@ def assert_acts_like(block, function, rows):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
+@pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"], indirect=True)
 def test_one_graph_serves_every_batch_size(backend):
     block, counter = Block(), CompileCounterWithBackend(backend)
     function = compiled(block, counter, dynamic=True)
@@ -75,7 +83,7 @@ def test_every_form_compiles():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"], indirect=True)
 def test_a_number_that_changes_is_not_compiled_for_each_value(backend):
     def function(x, rate, count):
         return zoo.multiply(x, rate), zoo.multiply(count, x), ops.less_than(x, count)

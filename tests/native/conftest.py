@@ -1,13 +1,11 @@
-import os
-import shutil
-
 import pytest
+
+from support import require
 
 
 @pytest.fixture(params=["cc", "clang"])
 def compiler(request, monkeypatch):
-    if not shutil.which(request.param) and "CI" not in os.environ:
-        pytest.skip(f"{request.param} is not installed")
+    require(request.param)
     monkeypatch.setenv("CC", request.param)
 
 

@@ -7,7 +7,7 @@ import pytest
 import opsdk
 from opsdk import c_source, to_tensor
 from opsdk.errors import CompileError, NotFoundError, OpError
-from support import make_op, values
+from support import make_op, require, values
 
 KERNEL = """\
 #include <opsdk/kernel.h>
@@ -66,6 +66,7 @@ def test_a_status_picks_the_kind_of_error(tmp_path, status, error):
 
 
 def test_include_paths_flags_and_libraries(tmp_path):
+    require("cc")
     folder = tmp_path / "my libs, é $HOME; #1"
     folder.mkdir()
     (folder / "ten.h").write_text("int ten(void);")
@@ -123,6 +124,7 @@ def test_flags_that_change_the_floating_point_mode_are_refused(tmp_path, flag, m
 
 
 def test_a_linked_library_cannot_change_the_floating_point_mode(tmp_path):
+    require("cc")
     (tmp_path / "fast.c").write_text("int fast(void) { return 42; }")
     command = ["cc", "-shared", "-fPIC", "-ffast-math", "fast.c", "-o", "libfast.so"]
     subprocess.run(command, cwd=tmp_path, check=True)

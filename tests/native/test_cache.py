@@ -13,7 +13,7 @@ import pytest
 from opsdk import c_kernel, c_source
 from opsdk.errors import PreconditionNotMetError
 from opsdk.native.build import compiler
-from support import make_op, run_python
+from support import make_op, require, run_python
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("cache_dir")]
 
@@ -54,6 +54,7 @@ class Compiler:
 
 @pytest.fixture
 def cc(tmp_path, monkeypatch):
+    require("cc")
     logging = Compiler(tmp_path)
     monkeypatch.setenv("CC", str(logging.path))
     return logging

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import opsdk
 import strategies
 from opsdk import Optional, Vec, elementwise, to_tensor
-from support import assert_same_bits, declare, make_op, values
+from support import assert_same_bits, declare, make_op, require, values
 
 select = make_op(elementwise("out = x > 0 ? x * y + 1 : a * x;"), ["X", "Y"], attrs=["a: float"])
 
@@ -102,6 +102,7 @@ def test_a_result_does_not_depend_on_where_the_element_lies():
 @pytest.mark.parametrize("statement", ["out = tanh(x);", "out = x > 0 ? x : exp(x) - 1;"])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_maths_is_vectorised(statement, dtype, cache_dir, monkeypatch):
+    require("gcc")
     monkeypatch.setenv("CC", "gcc")
     make_op(elementwise(statement))(np.ones(3, dtype))
     (library,) = cache_dir.glob("*/*.so")

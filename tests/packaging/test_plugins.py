@@ -10,7 +10,7 @@ from zipfile import ZipFile
 import pytest
 
 from installing import Environment, copy_checkout
-from support import run
+from support import missing, run
 
 pytestmark = pytest.mark.once
 
@@ -89,7 +89,7 @@ def another_python():
         )
         if not found.returncode:
             return found.stdout.strip()
-    return (pytest.fail if "CI" in os.environ else pytest.skip)("there is no second Python")
+    return missing("a second version of Python")
 
 
 def test_one_prebuilt_wheel_serves_two_pythons_with_no_compiler(developer, wheel, tmp_path):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from installing import copy_checkout
-from support import run
+from support import require_runtime, run
 
 pytestmark = pytest.mark.once
 
@@ -20,6 +20,7 @@ TESTS = [
 
 
 def test_calls_and_generated_kernels_are_clean(tmp_path):
+    require_runtime("gcc", *FLAGS.split())
     source = copy_checkout(tmp_path / "source")
     run(
         sys.executable,

@@ -10,7 +10,7 @@ import opsdk
 from opsdk import errors
 from opsdk.native.build.recipe import INCLUDE_DIR
 from opsdk.native.paddle.diagnostics import explained
-from support import ROOT, run_python, values
+from support import ROOT, require, run_python, values
 
 pytestmark = pytest.mark.once
 
@@ -41,6 +41,7 @@ def test_the_example_runs(device):
 
 
 def test_paddles_arguments_reach_the_build(write, tmp_path, habits, capsys):
+    require("cc")
     write("headers/extra.h", 'extern "C" int linked(), in_c(); int missing();')
     write("headers/paddle/extension.h", "#error Paddle's own header was found first")
     library = write("libs/linked.c", "int linked() { return 20; }")
@@ -114,6 +115,7 @@ def test_a_faulty_source_is_refused(write, source, kind, message):
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_a_missing_api_is_named(write, monkeypatch, compiler):
+    require(compiler)
     monkeypatch.setenv("CXX", compiler)
     source = """
         void Use(const paddle::Tensor& x) {
@@ -157,6 +159,7 @@ def test_bad_arguments_are_refused(arguments, kind, message):
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_the_header_gives_no_warnings_of_its_own(sources, compiler):
+    require(compiler)
     flags = ["-std=c++17", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{INCLUDE_DIR}"]
     done = subprocess.run([compiler, *flags, sources / "maths.cc"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import run_python
+from support import require_runtime, run_python
 
 HERE = Path(__file__).parent
 
@@ -51,6 +51,7 @@ def test_nothing_leaks_over_100_000_calls_of_which_half_fail(habits, sources):
     ],
 )
 def test_the_header_is_clean_under_address_sanitizer(compiler, runtime, flags):
+    require_runtime(compiler, "-fsanitize=address", *flags.split())
     libraries = [
         subprocess.check_output([compiler, f"-print-file-name={name}"], text=True).strip()
         for name in (runtime, "libstdc++.so")
