@@ -1,4 +1,7 @@
 import os
+import shutil
+import sys
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +17,25 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Reach the environment through links if its path has a space.
+
+    Inductor and Paddle put their own folders and Python's into commands without quoting them.
+    """
+
+    def without_spaces(path):
+        if " " not in path:
+            return path
+        folder = tempfile.mkdtemp()
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+        link = os.path.join(folder, os.path.basename(path).replace(" ", "_"))
+        os.symlink(path, link)
+        return link
+
+    sys.executable = sys.executable.replace(sys.prefix, without_spaces(sys.prefix))
+    sys.path[:] = [without_spaces(it) if it.endswith("site-packages") else it for it in sys.path]
 
 
 @pytest.fixture(scope="session", autouse=True)
