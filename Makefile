@@ -3,6 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_FILES := $(shell find csrc tests docs -name '*.[ch]' -o -name '*.cc')
 
+# setuptools and PyTorch ask for gcc by name, so where there is none they are pointed to clang.
+ifeq ($(shell command -v gcc)$(filter-out default,$(origin CC)),)
+export CC := clang
+export CXX := clang++
+endif
+
 .PHONY: demo test lint format docs bench clean
 
 demo: $(VENV)/opsdk.stamp
@@ -12,8 +18,8 @@ demo: $(VENV)/opsdk.stamp
 
 # The second run takes every call through Python alone. It leaves out tests that make no calls.
 test: $(VENV)/opsdk.stamp $(VENV)/test.group
-	$(BIN)/pytest -n auto --dist worksteal
-	OPSDK_FAST_PATH=0 $(BIN)/pytest -n auto --dist worksteal -m "not once"
+	$(BIN)/pytest -ra -n auto --dist worksteal
+	OPSDK_FAST_PATH=0 $(BIN)/pytest -ra -n auto --dist worksteal -m "not once"
 
 lint: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/lint.group
 	$(BIN)/ruff check .
