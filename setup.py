@@ -11,7 +11,7 @@ call = Extension(
     depends=[*glob("csrc/call/*.h"), "csrc/include/opsdk/kernel.h"],
     include_dirs=["csrc/include", numpy.get_include()],
     libraries=["m"],
-    extra_compile_args=["-O3", "-g0", "-fno-strict-aliasing", "-fvisibility=hidden"],
+    extra_compile_args=["-O3", "-g0", "-fno-strict-aliasing", "-fvisibility=hidden", "-fno-plt"],
 )
 
 setup(ext_modules=[call], cffi_modules=["csrc/build_native.py:ffi"])

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 
 from opsdk.dtypes import DType, HostArray
 
@@ -22,6 +23,19 @@ class Bridge:
     def view(self, tensor: object, /) -> HostArray: ...
     def wrap(self, array: HostArray, /) -> object: ...
 
+class Buffer:
+    device: object
+    dtype: DType
+    shape: tuple[int, ...]
+    storage: Any
+    offset: int
+    lod: tuple[tuple[int, ...], ...]
+    _lod: tuple[tuple[int, ...], ...]
+
+    def __init__(
+        self, device: object, dtype: DType, shape: tuple[int, ...], storage: object, offset: int = 0
+    ) -> None: ...
+
 class FastOp:
     """Asks `find_shortcut(op, inputs, attrs, out)` once for each kind of call."""
 
@@ -37,6 +51,22 @@ class FastOp:
         /,
     ) -> None: ...
 
+class Storage:
+    """One allocation. At its end, it calls `release((handle, size))`, and then any `collect()`."""
+
+    handle: object
+    size: int
+    writer: object
+    """The stream on which a write was last queued."""
+
+    def __init__(
+        self,
+        handle: object,
+        size: int,
+        release: Callable[[tuple[object, int]], object],
+        collect: Callable[[], object] | None,
+    ) -> None: ...
+
 def accelerate(subclass: type[FastOp], /) -> None:
     """Send calls of the class's instances through the fast path."""
 
@@ -44,7 +74,6 @@ def call_site() -> tuple[str, int]:
     """Return the innermost file and line outside opsdk and packages named opsdk_*."""
 
 def connect(
-    tensor_type: type,
     find_dtype: Callable[[int, int], DType],
     allocate: Callable[..., object],
     raise_error: Callable[[str, int, bytes], object],
@@ -58,7 +87,7 @@ def connect(
 def count_hooks(change: int, /) -> None:
     """Note that a hook has come or gone. While there is one, every call goes through Python."""
 
-def launch(address: int, attr_kinds: tuple[int, ...], call: object, /) -> None:
+def launch(address: int, attr_kinds: bytes, call: object, /) -> None:
     """Run a C kernel on a `Call`, without the GIL."""
 
 def retype_capsule(capsule: object, old_code: int, new_code: int, /) -> bool:

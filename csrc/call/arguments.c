@@ -43,16 +43,12 @@ static bool describe_array(Arguments *self, PyArrayObject *array) {
 }
 
 /* The device goes into the key by address: a shortcut's plan keeps it alive. */
-static bool describe_tensor(Arguments *self, PyObject *tensor) {
-  PyObject *lod, *device, *dtype, *shape;
-  if (!(lod = field(tensor, names.lod)) || !(device = field(tensor, names.device)) ||
-      !(dtype = field(tensor, names.dtype)) || !(shape = field(tensor, names.shape)))
-    return false;
-  if (PyObject_Not(lod) != 1 || !PyArray_DescrCheck(dtype) || !PyTuple_Check(shape)) return false;
+static bool describe_tensor(Arguments *self, const Buffer *tensor) {
+  if (!tensor->lod || PyObject_Not(tensor->lod) != 1) return false;
   int64_t sizes[OPSDK_MAX_RANK];
-  int ndim = read_shape(shape, sizes);
-  int64_t head[] = {TAG_TENSOR, (intptr_t)device,
-                    (int64_t)((PyArray_Descr *)dtype)->type_num << 32 | ndim};
+  int ndim = read_shape(tensor->shape, sizes);
+  int64_t head[] = {TAG_TENSOR, (intptr_t)tensor->device,
+                    (int64_t)((PyArray_Descr *)tensor->dtype)->type_num << 32 | ndim};
   return put(self, head, 3) && put(self, sizes, ndim);
 }
 
@@ -66,7 +62,7 @@ static bool read_operand(Arguments *self, PyObject *given, bool written) {
   Operand *operand = &self->operands[self->operand_count++];
   *operand = (Operand){Py_NewRef(given), Py_NewRef(given), written};
   if (PyArray_CheckExact(given)) return describe_array(self, (PyArrayObject *)given);
-  if (Py_IS_TYPE(given, runtime.tensor_type)) return describe_tensor(self, given);
+  if (is_buffer(given)) return describe_tensor(self, (Buffer *)given);
   if (is_number(given)) return put(self, (int64_t[]){TAG_NUMBER, (intptr_t)Py_TYPE(given)}, 2);
 
   Bridge *bridge = find_bridge(given);
@@ -162,7 +158,7 @@ static bool may_overlap(const Arguments *self) {
  * autograd, copy an ndarray or assign to a target. */
 static bool needs_adapter(const Arguments *self) {
   for (const Operand *each = self->operands; each < self->operands + self->operand_count; ++each)
-    if (Py_IS_TYPE(each->given, runtime.tensor_type) ||
+    if (is_buffer(each->given) ||
         (self->tracked && (each->written || PyArray_CheckExact(each->given))))
       return true;
   return false;

@@ -1,13 +1,5 @@
-/* NumPy's dtypes and arrays as the C ABI describes them, and back. */
+/* NumPy's dtypes and arrays for what the C ABI describes. */
 #include "module.h"
-
-opsdk_dtype abi_dtype(PyObject *object) {
-  static const uint8_t codes[128] = {['b'] = OPSDK_BOOL,    ['i'] = OPSDK_INT,
-                                     ['u'] = OPSDK_UINT,    ['f'] = OPSDK_FLOAT,
-                                     ['c'] = OPSDK_COMPLEX, ['V'] = OPSDK_BFLOAT};
-  PyArray_Descr *dtype = (PyArray_Descr *)object;
-  return (opsdk_dtype){codes[dtype->kind & 127], (uint8_t)(dtype->elsize * 8), 1};
-}
 
 PyObject *numpy_dtype(opsdk_dtype dtype) {
   static PyObject *known[OPSDK_BOOL + 1][128 / 8 + 1]; /* by code and bytes, as they are met */
@@ -16,14 +8,6 @@ PyObject *numpy_dtype(opsdk_dtype dtype) {
   PyObject **found = &known[dtype.code][dtype.bits / 8];
   if (!*found) *found = PyObject_CallFunction(runtime.find_dtype, "ii", dtype.code, dtype.bits);
   return *found;
-}
-
-/* Returns the rank of a tuple of sizes that Python has checked. */
-int read_shape(PyObject *shape, int64_t *sizes) {
-  int ndim = (int)Py_MIN(PyTuple_GET_SIZE(shape), OPSDK_MAX_RANK);
-  for (int axis = 0; axis < ndim; ++axis)
-    sizes[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
-  return ndim;
 }
 
 PyObject *array_over(const opsdk_tensor *tensor, bool writable, PyObject *owner) {

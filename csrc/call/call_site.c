@@ -17,9 +17,9 @@ PyObject *call_site(PyObject *module, PyObject *unused) {
   if (!frame) return Py_BuildValue("si", "<unknown>", 0);
   while (is_ours(frame) && (outer = PyFrame_GetBack(frame))) Py_SETREF(frame, outer);
   PyCodeObject *code = PyFrame_GetCode(frame);
-  PyObject *site = NULL;
-  if (!PyErr_Occurred())
-    site = Py_BuildValue("Oi", code->co_filename, PyFrame_GetLineNumber(frame));
+  PyObject *line = PyErr_Occurred() ? NULL : PyLong_FromLong(PyFrame_GetLineNumber(frame));
+  PyObject *site = line ? PyTuple_Pack(2, code->co_filename, line) : NULL;
+  Py_XDECREF(line);
   Py_DECREF(code);
   Py_DECREF(frame);
   return site;

@@ -1,41 +1,47 @@
 /* Running a C kernel on Python's objects: ndarrays, Tensors, and Specs for what has no memory. */
 #include "launch.h"
 
-static bool is_spec(PyObject *tensor) { return PyTuple_Check(tensor); }
+static bool is_spec(PyObject *tensor) { return PyTuple_Check(tensor) && Py_SIZE(tensor) == 2; }
 
 /* Sets an error if it fails. */
-void *address_of(PyObject *array, PyObject *device) {
+void *address_of(PyObject *array) {
   if (PyArray_Check(array)) return PyArray_DATA((PyArrayObject *)array);
-  PyObject *handle = field(field(array, names.storage), names.handle);
-  PyObject *offset = handle ? field(array, names.offset) : NULL;
-  PyObject *backend = offset ? field(device, names.backend) : NULL;
+  Buffer *tensor = (Buffer *)array;
+  PyObject *handle = field(tensor->storage, names.handle);
+  PyObject *backend = handle ? field(tensor->device, names.backend) : NULL;
   PyObject *start = backend ? PyObject_CallMethodOneArg(backend, names.address, handle) : NULL;
   if (start) Py_SETREF(start, PyNumber_Index(start));
-  uintptr_t address = start ? PyLong_AsSize_t(start) + PyLong_AsSize_t(offset) : 0;
+  uintptr_t address = start ? PyLong_AsSize_t(start) + tensor->offset : 0;
   Py_XDECREF(start);
   return (void *)address;
 }
 
+static inline bool describe_array(Launch *launch, opsdk_tensor *tensor, PyArrayObject *array) {
+  return launch_describe(launch, tensor, PyArray_DATA(array),
+                         abi_dtype((PyObject *)PyArray_DESCR(array)), PyArray_NDIM(array),
+                         PyArray_DIMS(array),
+                         PyArray_IS_C_CONTIGUOUS(array) ? NULL : PyArray_STRIDES(array));
+}
+
 static bool describe(Launch *launch, opsdk_tensor *tensor, PyObject *object) {
-  if (launch->device_type == DLPACK_CPU && Py_IS_TYPE(object, runtime.tensor_type))
-    object = field(object, names.storage);
-  if (object && PyArray_Check(object)) {
-    PyArrayObject *array = (PyArrayObject *)object;
-    return launch_describe(launch, tensor, PyArray_DATA(array),
-                           abi_dtype((PyObject *)PyArray_DESCR(array)), PyArray_NDIM(array),
-                           PyArray_DIMS(array),
-                           PyArray_IS_C_CONTIGUOUS(array) ? NULL : PyArray_STRIDES(array));
-  }
-  PyObject *dtype = field(object, names.dtype), *shape = dtype ? field(object, names.shape) : NULL;
-  if (!shape) return false;
+  if (launch->device_type == DLPACK_CPU && is_buffer(object)) object = ((Buffer *)object)->storage;
+  if (PyArray_Check(object)) return describe_array(launch, tensor, (PyArrayObject *)object);
+  bool sized = is_buffer(object);
+  if (!sized && !is_spec(object))
+    return PyErr_Format(PyExc_TypeError, "a C kernel cannot take %R as a tensor", object);
+  PyObject *dtype = sized ? ((Buffer *)object)->dtype : PyTuple_GET_ITEM(object, 0);
   int64_t sizes[OPSDK_MAX_RANK];
-  int ndim = read_shape(shape, sizes);
-  void *data = is_spec(object) ? NULL : address_of(object, launch->device);
+  int ndim = read_shape(sized ? ((Buffer *)object)->shape : PyTuple_GET_ITEM(object, 1), sizes);
+  void *data = sized ? address_of(object) : NULL;
   return !PyErr_Occurred() &&
          launch_describe(launch, tensor, data, abi_dtype(dtype), ndim, sizes, NULL);
 }
 
 static bool describe_slot(Launch *launch, int64_t index, PyObject *slot) {
+  if (PyArray_CheckExact(slot)) {
+    opsdk_tensor *tensor = launch_slot(launch, index, 1);
+    return tensor && describe_array(launch, tensor, (PyArrayObject *)slot);
+  }
   bool is_vec = PyList_CheckExact(slot);
   int64_t count = is_vec ? PyList_GET_SIZE(slot) : slot != Py_None;
   opsdk_tensor *tensors = launch_slot(launch, index, count);
@@ -46,13 +52,11 @@ static bool describe_slot(Launch *launch, int64_t index, PyObject *slot) {
 
 /* Writes a scalar attr, or an element of a list, which takes eight bytes whatever its kind. */
 static bool pack_scalar(void *word, int64_t kind, PyObject *value) {
-  if (kind == OPSDK_ATTR_STR)
-    *(const char **)word = PyUnicode_AsUTF8(value);
-  else if (kind == OPSDK_ATTR_FLOAT)
-    *(double *)word = PyFloat_AsDouble(value);
-  else
-    *(int64_t *)word = PyLong_AsLongLong(value);
-  return !PyErr_Occurred();
+  if (kind == OPSDK_ATTR_STR) return (*(const char **)word = PyUnicode_AsUTF8(value));
+  bool may_have_failed = kind == OPSDK_ATTR_FLOAT
+                             ? (*(double *)word = PyFloat_AsDouble(value)) == -1
+                             : (*(int64_t *)word = PyLong_AsLongLong(value)) == -1;
+  return !may_have_failed || !PyErr_Occurred();
 }
 
 static bool pack_attr(Launch *launch, opsdk_attr *attr, int64_t kind, PyObject *value) {
@@ -74,13 +78,13 @@ static bool describe_call(Launch *launch, const KernelCall *call) {
   launch->device = call->device;
   launch->device_type = (int32_t)PyLong_AsLong(PyTuple_GET_ITEM(call->dlpack_device, 0));
   launch->device_id = (int32_t)PyLong_AsLong(PyTuple_GET_ITEM(call->dlpack_device, 1));
-  Py_ssize_t inputs = call->input_count, attrs = PyTuple_GET_SIZE(call->attr_kinds);
+  Py_ssize_t inputs = call->input_count, attrs = PyBytes_GET_SIZE(call->attr_kinds);
   bool fits = launch_begin(launch, abi_dtype(call->dtype), inputs, call->output_count, attrs);
   for (Py_ssize_t k = 0; fits && k < inputs + call->output_count; ++k)
     fits = describe_slot(launch, k, k < inputs ? call->inputs[k] : call->outputs[k - inputs]);
   for (Py_ssize_t k = 0; fits && k < attrs; ++k)
-    fits = pack_attr(launch, &launch->attrs[k],
-                     PyLong_AsLong(PyTuple_GET_ITEM(call->attr_kinds, k)), call->attrs[k]);
+    fits = pack_attr(launch, &launch->attrs[k], PyBytes_AS_STRING(call->attr_kinds)[k],
+                     call->attrs[k]);
   if (!fits && !PyErr_Occurred()) PyErr_NoMemory();
   return fits;
 }
@@ -123,6 +127,7 @@ bool run_kernel(const KernelCall *call) {
     if (!ok) PyObject_CallFunction(runtime.raise_error, "Oiy", call->name, status, launch.error);
   }
   for (Py_ssize_t k = 0; ok && k < call->output_count; ++k) {
+    if (PyArray_CheckExact(call->outputs[k])) continue;
     PyObject *output = collect(&launch, call->outputs[k], &launch.call.outputs[k]);
     if ((ok = output)) Py_SETREF(call->outputs[k], output);
   }
@@ -139,7 +144,7 @@ PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count)
       !(outputs = field(call, names.outputs)) || !(attrs = field(call, names.attrs)))
     return NULL;
   if (!is_sequence(inputs) || !PyList_CheckExact(outputs) || !is_sequence(attrs) ||
-      PySequence_Fast_GET_SIZE(attrs) < PyTuple_GET_SIZE(args[1]))
+      PySequence_Fast_GET_SIZE(attrs) < PyBytes_GET_SIZE(args[1]))
     return PyErr_Format(PyExc_TypeError, "a Call needs lists of inputs, outputs and every attr");
   bool ok = run_kernel(&(KernelCall){
       .address = args[0],

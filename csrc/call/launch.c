@@ -36,44 +36,12 @@ static void free_block(Block *block) {
   free(block);
 }
 
-void *launch_reserve(Launch *self, size_t nbytes) {
-  size_t words = (nbytes + sizeof(int64_t) - 1) / sizeof(int64_t);
-  if (words < Py_ARRAY_LENGTH(self->space) - self->used) {
-    self->used += words;
-    return self->space + self->used - words;
-  }
+void *launch_overflow(Launch *self, size_t nbytes) {
   Block *block = malloc(sizeof(Block) + nbytes);
   if (!block) return NULL;
   *block = (Block){.tensor.data = block};
   attach(self, block);
   return block->space;
-}
-
-/* `axes` has room for the shape and the strides. */
-static opsdk_tensor contiguous(const Launch *self, void *data, opsdk_dtype dtype, int ndim,
-                               const int64_t *shape, int64_t *axes) {
-  uint64_t stride = 1;
-  for (int axis = ndim - 1; axis >= 0; --axis) {
-    axes[axis] = shape[axis];
-    axes[ndim + axis] = (int64_t)stride;
-    stride *= (uint64_t)shape[axis];
-  }
-  return (opsdk_tensor){data, self->device_type, self->device_id, ndim, dtype, axes, axes + ndim};
-}
-
-bool launch_describe(Launch *self, opsdk_tensor *tensor, void *data, opsdk_dtype dtype, int ndim,
-                     const int64_t *shape, const int64_t *strides) {
-  int64_t *axes = launch_reserve(self, 2 * ndim * sizeof *axes);
-  if (!axes) return false;
-  *tensor = contiguous(self, data, dtype, ndim, shape, axes);
-  for (int axis = 0; strides && axis < ndim; ++axis)
-    axes[ndim + axis] = strides[axis] / (dtype.bits / 8);
-  return true;
-}
-
-opsdk_tensor *launch_slot(Launch *self, int64_t index, int64_t count) {
-  self->slots[index] = (opsdk_slot){launch_reserve(self, count * sizeof(opsdk_tensor)), count};
-  return self->slots[index].tensors;
 }
 
 /* Turns the Python error that is set into the kernel's failure. */
@@ -98,7 +66,7 @@ static int32_t ask_device(Launch *self, Block *block) {
   block->owner = PyObject_CallFunction(runtime.allocate, "OiiN", self->device, tensor->dtype.code,
                                        tensor->dtype.bits,
                                        PyArray_IntTupleFromIntp(tensor->ndim, tensor->shape));
-  if (block->owner) tensor->data = address_of(block->owner, self->device);
+  if (block->owner) tensor->data = address_of(block->owner);
   int32_t status = PyErr_Occurred() ? failure(self) : OPSDK_OK;
   PyGILState_Release(state);
   return status;
@@ -131,7 +99,7 @@ static int32_t allocate(opsdk_call *call, opsdk_tensor *tensor, opsdk_dtype dtyp
     return opsdk_fail(call, OPSDK_RESOURCE_EXHAUSTED,
                       "the host is out of memory: asked for %lld bytes", (long long)nbytes);
   void *data = (void *)(((uintptr_t)block + header + ALIGNMENT - 1) & -(uintptr_t)ALIGNMENT);
-  block->tensor = contiguous(self, data, dtype, ndim, shape, block->space);
+  launch_lay_out(self, &block->tensor, data, dtype, ndim, shape, block->space);
   block->owner = NULL;
   int32_t status = from_device ? ask_device(self, block) : OPSDK_OK;
   if (status != OPSDK_OK) {
@@ -164,6 +132,7 @@ bool launch_begin(Launch *self, opsdk_dtype dtype, int64_t inputs, int64_t outpu
       .dtype = dtype,
       .error_size = sizeof self->error,
       .error = self->error,
+      .stream = NULL,
       .host = self,
       .parallel_for = runtime.parallel_for,
       .for_each = runtime.for_each,
@@ -172,8 +141,6 @@ bool launch_begin(Launch *self, opsdk_dtype dtype, int64_t inputs, int64_t outpu
   };
   return true;
 }
-
-int32_t launch_run(Launch *self, opsdk_kernel kernel) { return kernel(&self->call); }
 
 void launch_end(Launch *self) {
   for (Block *next; self->blocks; self->blocks = next) {

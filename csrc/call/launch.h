@@ -34,14 +34,49 @@ typedef struct {
 
 /* Each returns false or NULL if memory has run out. Even then, the launch has to be ended. */
 bool launch_begin(Launch *self, opsdk_dtype dtype, int64_t inputs, int64_t outputs, int64_t attrs);
-void *launch_reserve(Launch *self, size_t nbytes);
-opsdk_tensor *launch_slot(Launch *self, int64_t index, int64_t count);
+void *launch_overflow(Launch *self, size_t nbytes);
+
+static inline void *launch_reserve(Launch *self, size_t nbytes) {
+  size_t words = (nbytes + sizeof(int64_t) - 1) / sizeof(int64_t);
+  if (words >= Py_ARRAY_LENGTH(self->space) - self->used) return launch_overflow(self, nbytes);
+  self->used += words;
+  return self->space + self->used - words;
+}
+
+static inline opsdk_tensor *launch_slot(Launch *self, int64_t index, int64_t count) {
+  self->slots[index] = (opsdk_slot){launch_reserve(self, count * sizeof(opsdk_tensor)), count};
+  return self->slots[index].tensors;
+}
+
+/* Describes a contiguous tensor. `axes` has room for its shape and its strides. */
+static inline void launch_lay_out(const Launch *self, opsdk_tensor *tensor, void *data,
+                                  opsdk_dtype dtype, int ndim, const int64_t *shape,
+                                  int64_t *axes) {
+  uint64_t stride = 1;
+  for (int axis = ndim - 1; axis >= 0; --axis) {
+    axes[axis] = shape[axis];
+    axes[ndim + axis] = (int64_t)stride;
+    stride *= (uint64_t)shape[axis];
+  }
+  *tensor =
+      (opsdk_tensor){data, self->device_type, self->device_id, ndim, dtype, axes, axes + ndim};
+}
+
 /* With no strides, which are in bytes, the tensor is contiguous. */
-bool launch_describe(Launch *self, opsdk_tensor *tensor, void *data, opsdk_dtype dtype, int ndim,
-                     const int64_t *shape, const int64_t *strides);
+static inline bool launch_describe(Launch *self, opsdk_tensor *tensor, void *data,
+                                   opsdk_dtype dtype, int ndim, const int64_t *shape,
+                                   const int64_t *strides) {
+  int64_t *axes = launch_reserve(self, 2 * ndim * sizeof *axes);
+  if (!axes) return false;
+  launch_lay_out(self, tensor, data, dtype, ndim, shape, axes);
+  for (int axis = 0; strides && axis < ndim; ++axis)
+    axes[ndim + axis] = strides[axis] / (dtype.bits / 8);
+  return true;
+}
 
 /* Returns the kernel's status. The caller must not hold the GIL. */
-int32_t launch_run(Launch *self, opsdk_kernel kernel);
+static inline int32_t launch_run(Launch *self, opsdk_kernel kernel) { return kernel(&self->call); }
+
 /* Hands over the block that the kernel allocated at `data`, if there is one. */
 Block *launch_detach(Launch *self, void *data);
 void launch_end(Launch *self);
@@ -56,6 +91,6 @@ typedef struct {
 } KernelCall;
 
 bool run_kernel(const KernelCall *call);
-void *address_of(PyObject *array, PyObject *device);
+void *address_of(PyObject *array);
 
 #endif

@@ -6,9 +6,9 @@ struct Names names;
 _Atomic int64_t hook_count;
 
 static PyObject *connect_runtime(PyObject *module, PyObject *args) {
-  if (!PyArg_ParseTuple(args, "O!OOOnKK", &PyType_Type, &runtime.tensor_type, &runtime.find_dtype,
-                        &runtime.allocate, &runtime.raise_error, &runtime.cached_bytes,
-                        &runtime.parallel_for, &runtime.for_each))
+  if (!PyArg_ParseTuple(args, "OOOnKK", &runtime.find_dtype, &runtime.allocate,
+                        &runtime.raise_error, &runtime.cached_bytes, &runtime.parallel_for,
+                        &runtime.for_each))
     return NULL;
   Py_INCREF(args); /* which keeps them all alive */
   Py_RETURN_NONE;
@@ -39,7 +39,8 @@ PyMODINIT_FUNC PyInit__call(void) {
   if (!(names.name = PyUnicode_InternFromString(#name))) return NULL;
   ATTRIBUTES(INTERN)
   PyObject *module = PyModule_Create(&definition);
-  if (module && PyModule_AddType(module, &fast_op_type) < 0) Py_CLEAR(module);
-  if (module && PyModule_AddType(module, &bridge_type) < 0) Py_CLEAR(module);
+  PyTypeObject *types[] = {&bridge_type, &buffer_type, &fast_op_type, &storage_type};
+  for (size_t k = 0; module && k < Py_ARRAY_LENGTH(types); ++k)
+    if (PyModule_AddType(module, types[k]) < 0) Py_CLEAR(module);
   return module;
 }

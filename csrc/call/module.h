@@ -21,7 +21,6 @@ _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "opsdk needs a 64-bit platfo
 
 /* What opsdk/runtime/c_function.py hands over when it is imported. */
 extern struct Runtime {
-  PyTypeObject *tensor_type;
   PyObject *find_dtype, *allocate, *raise_error;
   Py_ssize_t cached_bytes;
   __typeof__(((opsdk_call *)0)->parallel_for) parallel_for;
@@ -32,11 +31,11 @@ extern struct Runtime {
 extern _Atomic int64_t hook_count;
 
 /* The attributes that are read from Python's objects. */
-#define ATTRIBUTES(X)                                                                         \
-  X(address)                                                                                  \
-  X(attrs)                                                                                    \
-  X(backend) X(device) X(dlpack_device) X(dtype) X(handle) X(inputs) X(lod) X(name) X(offset) \
-      X(outputs) X(shape) X(storage)
+// clang-format off
+#define ATTRIBUTES(X) \
+  X(address) X(attrs) X(backend) X(device) X(dlpack_device) X(dtype) X(handle) X(inputs) X(name) \
+  X(outputs) X(result)
+// clang-format on
 #define DECLARE(name) PyObject *name;
 extern struct Names {
   ATTRIBUTES(DECLARE)
@@ -61,14 +60,43 @@ static inline void fill(PyObject **sequence, Py_ssize_t index, PyObject *item) {
     Py_CLEAR(*sequence);
 }
 
-/* arrays.c: ndarrays as the C ABI describes them, and back. */
-opsdk_dtype abi_dtype(PyObject *dtype);
+static inline opsdk_dtype abi_dtype(PyObject *object) {
+  static const uint8_t codes[128] = {['b'] = OPSDK_BOOL,    ['i'] = OPSDK_INT,
+                                     ['u'] = OPSDK_UINT,    ['f'] = OPSDK_FLOAT,
+                                     ['c'] = OPSDK_COMPLEX, ['V'] = OPSDK_BFLOAT};
+  PyArray_Descr *dtype = (PyArray_Descr *)object;
+  return (opsdk_dtype){codes[dtype->kind & 127], (uint8_t)(dtype->elsize * 8), 1};
+}
+
+/* Returns the rank of a tuple of sizes that Python has checked. */
+static inline int read_shape(PyObject *shape, int64_t *sizes) {
+  int ndim = (int)Py_MIN(PyTuple_GET_SIZE(shape), OPSDK_MAX_RANK);
+  for (int axis = 0; axis < ndim; ++axis)
+    sizes[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis));
+  return ndim;
+}
+
+/* arrays.c: ndarrays over what the C ABI describes. */
 PyObject *numpy_dtype(opsdk_dtype dtype); /* borrowed */
-int read_shape(PyObject *shape, int64_t *sizes);
 /* An ndarray over a tensor's memory. It takes over `owner`, which may be NULL, even if it fails. */
 PyObject *array_over(const opsdk_tensor *tensor, bool writable, PyObject *owner);
 
-extern PyTypeObject bridge_type, fast_op_type;
+/* buffer.c: the base of Tensor. opsdk/runtime/buffer.py says what the fields mean. */
+typedef struct {
+  PyObject ob_base;
+  PyObject *device, *dtype, *shape, *storage, *lod;
+  Py_ssize_t offset;
+} Buffer;
+
+/* storage.c */
+typedef struct {
+  PyObject ob_base;
+  PyObject *handle, *size, *release, *collect, *writer, *weakrefs;
+} Storage;
+
+extern PyTypeObject bridge_type, buffer_type, fast_op_type, storage_type;
+
+static inline bool is_buffer(PyObject *value) { return PyObject_TypeCheck(value, &buffer_type); }
 
 PyObject *accelerate(PyObject *module, PyObject *subclass);
 PyObject *call_site(PyObject *module, PyObject *unused);

@@ -94,12 +94,19 @@ static bool is_as_planned(PyObject *returned, PyObject *planned) {
          PyArray_CompareLists(PyArray_DIMS(array), sizes, ndim);
 }
 
+/* Takes over a Flat of outputs, or NULL, and returns them as a caller gets them. */
+static PyObject *as_result(PyObject *outputs) {
+  if (outputs) Py_SETREF(outputs, PyObject_CallMethodNoArgs(outputs, names.result));
+  return outputs;
+}
+
 static PyObject *run_in_python(PyObject *shortcut, const Arguments *arguments, PyObject **values) {
   PyObject *result =
       PyObject_Vectorcall(FIELD(shortcut, FUNCTION), values, arguments->op->input_count,
                           arguments->attr_count ? FIELD(shortcut, ATTR_NAMES) : NULL);
   if (!result || is_as_planned(result, FIELD(shortcut, OUTPUTS))) return result;
-  return PyObject_CallFunction(FIELD(shortcut, RUN), "NN", operand_list(arguments, false), result);
+  return as_result(
+      PyObject_CallFunction(FIELD(shortcut, RUN), "NN", operand_list(arguments, false), result));
 }
 
 static PyObject *run_plan(PyObject *shortcut, const Arguments *arguments) {
@@ -109,8 +116,8 @@ static PyObject *run_plan(PyObject *shortcut, const Arguments *arguments) {
   if (lists[0] && lists[1]) result = PyObject_Vectorcall(FIELD(shortcut, RUN), lists, 2, NULL);
   Py_XDECREF(lists[0]);
   Py_XDECREF(lists[1]);
-  if (result == Py_NotImplemented) Py_CLEAR(result);
-  return result;
+  if (result == Py_None) Py_CLEAR(result);
+  return as_result(result);
 }
 
 PyObject *take_shortcut(PyObject *shortcut, Arguments *arguments) {

@@ -8,8 +8,8 @@ from opsdk.dtypes import as_dtype
 from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.device import Device
-from opsdk.runtime.flat import Flat
-from opsdk.runtime.shapes import Spec, checked_nbytes
+from opsdk.runtime.flat import Flat, nest
+from opsdk.runtime.shapes import checked_nbytes
 from opsdk.runtime.tensor import check_dtype
 
 
@@ -28,11 +28,8 @@ class Context:
     def outputs(self) -> tuple[Any, ...]:
         """The outputs, allocated as inferred. One whose size depends on the data is None."""
         if self._allocated is None:
-            self._allocated = self._allocate()
-            sized: Flat[object] = self._allocated
-            if Spec in map(type, sized.tensors):
-                sized = sized.map(lambda each: None if isinstance(each, Spec) else each)
-            self._outputs = tuple(sized.nested())
+            self._allocated = allocated = self._allocate()
+            self._outputs = tuple(nest(allocated.slots, allocated.tensors))
         return self._outputs
 
     def empty(self, shape: int | Iterable[int], dtype: object) -> Any:

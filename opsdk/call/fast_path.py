@@ -25,7 +25,7 @@ from opsdk.runtime import arrays, settings
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.device import Device
-from opsdk.runtime.flat import Slots
+from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.numbers import NUMBER_TYPES, Number
 from opsdk.runtime.tensor import Tensor
 
@@ -36,8 +36,8 @@ class Shortcut(NamedTuple):
     """As much of a plan as C needs. csrc/call/fast_path.h lists the fields in this order."""
 
     slots: Slots
-    run: Callable[..., object] | None
-    """With no `function`, C calls `run(operands, attrs)`, which may return NotImplemented. After a
+    run: Callable[..., Flat[object] | None] | None
+    """With no `function`, C calls `run(operands, attrs)`, which returns None to decline. After a
     Python kernel, it calls `run(inputs, returned)` unless that is just the array planned."""
     function: Callable[..., object] | None = None
     """The kernel, if it can have the caller's ndarrays as they are."""
@@ -48,7 +48,7 @@ class Shortcut(NamedTuple):
     attr_names: tuple[str, ...] = ()
     # The rest is for a C kernel.
     address: int | None = None
-    attr_kinds: tuple[int, ...] = ()
+    attr_kinds: bytes = b""
     name: str = ""
     device: Device | None = None
     dlpack_device: tuple[int, int] | None = None
@@ -118,9 +118,10 @@ def _straight_to_kernel(plan: Plan, arguments: Arguments) -> Shortcut | None:
     outputs: list[object] = [*plan.allocations.nested()]
     targets = arguments.targets
     if kernel.function is not None and not kernel.takes_ctx and targets is None:
-        accept = lambda inputs, returned: plan.accept(inputs, returned).result()  # noqa: E731
         names = tuple(map(sys.intern, schema.attr_names))
-        return Shortcut(operands.slots, accept, kernel.function, numbers, tuple(outputs), names)
+        return Shortcut(
+            operands.slots, plan.accept, kernel.function, numbers, tuple(outputs), names
+        )
     if not isinstance(function := kernel.program, CFunction):
         return None
     if kernel.has_unsized and plan.checks_allocations:
@@ -153,17 +154,19 @@ def _safe_magnitude(dtype: DType) -> float:
     return 3e38 if traits(dtype).name == "bfloat16" else float(np.finfo(dtype).max)
 
 
-def _runner(plan: Plan, arguments: Arguments) -> Callable[..., object]:
+def _runner(plan: Plan, arguments: Arguments) -> Callable[..., Flat[object] | None]:
     wraps = arguments.has_tensors and plan.device.is_host
+    if plan.takes_operands and not wraps:
+        return plan.run
 
-    def run(operands: Sequence[Array | Number], attrs: Sequence[AttrValue]) -> object:
+    def run(operands: Sequence[Array | Number], attrs: Sequence[AttrValue]) -> Flat[object] | None:
         if wraps:
             operands = [each.numpy() if isinstance(each, Tensor) else each for each in operands]
         try:
             inputs = plan.admit(operands)
         except OpError:
-            return NotImplemented
+            return None
         outputs = plan.run(inputs, attrs)
-        return (as_tensors(outputs, plan.device) if wraps else outputs).result()
+        return as_tensors(outputs, plan.device) if wraps else outputs
 
     return run

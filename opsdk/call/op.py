@@ -166,4 +166,6 @@ def invoke(call: Invocation) -> Flat[Array]:
 
 def outputs_of(op: Op, result: Any) -> Flat[Any]:
     """Lay out flat what a call of `op` returned."""
-    return Flat.of([result] if len(op.schema.outputs) == 1 else result)
+    if len(op.schema.outputs) != 1:
+        return Flat.of(result)
+    return Flat.of([result]) if result is None or type(result) is list else Flat((0,), [result])

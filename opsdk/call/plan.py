@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from functools import partial
+from typing import Any, ClassVar
 
 from opsdk.call import results, targets
 from opsdk.call.context import Context, filled_outputs
@@ -17,7 +18,7 @@ from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.backend import Call
 from opsdk.runtime.device import launch, load
-from opsdk.runtime.flat import Flat
+from opsdk.runtime.flat import Flat, nest
 from opsdk.runtime.numbers import NUMBER_TYPES, Number, number_as_array
 from opsdk.runtime.shapes import Spec
 from opsdk.runtime.tensor import Tensor, check_dtype
@@ -61,7 +62,7 @@ class Plan:
         self.takes_operands = reaching.slots == given.slots and not any(
             isinstance(each, type) for each in given.tensors
         )
-        """Whether `admit` has nothing to do."""
+        """Whether `run` can have the operands as they are, without `admit`."""
         lead = dispatch_input(schema, reaching)
         self.inputs = typed(schema, reaching)
         self.outputs = self.infer(declaration, signature, lead)
@@ -106,8 +107,6 @@ class Plan:
 
     def admit(self, operands: Sequence[Array | Number]) -> Sequence[Array]:
         """Return the inputs for `run`: the operands that are kept, with arrays for the numbers."""
-        if self.takes_operands:
-            return cast("Sequence[Array]", operands)
         inputs = []
         for position, spec in zip(self.kept.tensors, self.inputs.tensors, strict=True):
             operand = operands[position]
@@ -125,27 +124,40 @@ class Plan:
         self, inputs: Sequence[Array], attrs: Sequence[AttrValue], wanted: Flat[Array] | None = None
     ) -> Flat[Array]:
         """Return the outputs. One that has a target in `wanted` is left there."""
-        kernel = self._loaded or self.load()
-        if self.device.is_host and not kernel.is_skipped:
+        kernel, device = self._loaded or self.load(), self.device
+        if device.is_host and not kernel.is_skipped:
             inputs = [each if self.takes(each) else _laid_out(each, kernel) for each in inputs]
-        ready = Flat(self.inputs.slots, inputs)
-        into = self._usable(wanted, ready, kernel) if wanted or self.schema.has_inplace else None
+        into = self._usable(wanted, inputs) if wanted or self.schema.has_inplace else None
+        slots = nest(self.inputs.slots, inputs)
         if kernel.is_skipped:
             outputs = self._allocate(into)
         elif kernel.function is None:
-            outputs = self._launch(kernel, ready, attrs, into)
+            outputs, stream = self._allocate(into), device.current_stream()
+            made = nest(outputs.slots, outputs.tensors)
+            call = Call(self.schema.name, device, self.dtype, slots, made, attrs)
+            launch.run(stream, kernel.program, call)
+            if kernel.has_unsized:
+                stream.synchronize()
+                outputs = Flat.of(made)
+                if self.checks_allocations:
+                    results.check_allocated(self.schema, outputs, self.outputs)
         else:
-            outputs = self._call(kernel, ready, attrs, into)
+            keywords: dict[str, object] = (
+                dict(zip(self.schema.attr_names, attrs, strict=True)) if attrs else {}
+            )
+            if kernel.takes_ctx:
+                keywords["ctx"] = ctx = Context(device, partial(self._allocate, into))
+            returned = kernel.function(*slots, **keywords)
+            filled = kernel.takes_ctx and not kernel.has_unsized and filled_outputs(ctx, returned)
+            outputs = filled or self.accept(inputs, returned)
         return outputs if wanted is None else targets.deliver(self.schema, outputs, wanted)
 
-    def _usable(
-        self, wanted: Flat[Array] | None, inputs: Flat[Array], kernel: LoadedKernel
-    ) -> dict[int, Array]:
+    def _usable(self, wanted: Flat[Array] | None, inputs: Sequence[Array]) -> dict[int, Array]:
         """Return, by the output's position, each array that the kernel may write directly."""
-        elementwise = kernel.layout == "elementwise"
+        elementwise = self.load().layout == "elementwise"
 
         def is_usable(target: Array) -> bool:
-            shared = (each for each in inputs.tensors if arrays.overlaps(target, each))
+            shared = (each for each in inputs if arrays.overlaps(target, each))
             is_safe = all(elementwise and arrays.coincides(target, each) for each in shared)
             return is_safe and (
                 arrays.is_contiguous(target) or (elementwise and self.takes(target))
@@ -153,62 +165,31 @@ class Plan:
 
         usable: dict[int, Array] = {}
         for index, source in enumerate(self.schema.inplace):
-            chosen = (
-                inputs.slot(source) if source is not None else wanted.slot(index) if wanted else ()
-            )
-            pairs = zip(self.allocations.positions(index), chosen, strict=False)
-            usable |= {at: array for at, array in pairs if source is not None or is_usable(array)}
+            positions = self.allocations.positions(index)
+            if source is not None:
+                usable.update(
+                    zip(positions, Flat(self.inputs.slots, inputs).slot(source), strict=False)
+                )
+            elif wanted is not None:
+                pairs = zip(positions, wanted.slot(index), strict=False)
+                usable.update((at, target) for at, target in pairs if is_usable(target))
         return usable
 
-    def _allocate(self, into: dict[int, Array] | None) -> Flat[Array]:
-        """An output that the kernel has to size is still a `Spec` in what this returns."""
-        outputs: list[Array] = []
+    def _allocate(self, into: dict[int, Array] | None) -> Flat[Any]:
+        """An output of unknown size is a `Spec` for a program, and None for a Python kernel."""
+        outputs: list[Array | Spec | None] = []
         try:
             for spec in self.allocations.tensors:
-                if -1 in spec.shape:
-                    outputs.append(cast("Array", spec))
+                dtype, shape = spec
+                if -1 in shape:
+                    outputs.append(None if self.load().function else spec)
                 elif into and len(outputs) in into:
                     outputs.append(into[len(outputs)])
                 else:
-                    outputs.append(arrays.empty(self.device, spec.dtype, spec.shape))
+                    outputs.append(arrays.empty(self.device, dtype, shape))
         except ResourceExhaustedError as error:
             raise about(self.schema.name, error) from None
         return Flat(self.allocations.slots, outputs)
-
-    def _launch(
-        self,
-        kernel: LoadedKernel,
-        inputs: Flat[Array],
-        attrs: Sequence[AttrValue],
-        into: dict[int, Array] | None,
-    ) -> Flat[Array]:
-        outputs, stream = self._allocate(into), self.device.current_stream()
-        call = Call(
-            self.schema.name, self.device, self.dtype, inputs.nested(), outputs.nested(), attrs
-        )
-        launch.run(stream, kernel.program, call)
-        if kernel.has_unsized:
-            stream.synchronize()
-            outputs = Flat.of(call.outputs)
-            if self.checks_allocations:
-                results.check_allocated(self.schema, outputs, self.outputs)
-        return outputs
-
-    def _call(
-        self,
-        kernel: LoadedKernel,
-        inputs: Flat[Array],
-        attrs: Sequence[AttrValue],
-        into: dict[int, Array] | None,
-    ) -> Flat[Array]:
-        assert kernel.function is not None
-        keywords = dict(zip(self.schema.attr_names, attrs, strict=True)) if attrs else {}
-        if not kernel.takes_ctx:
-            return self.accept(inputs.tensors, kernel.function(*inputs.nested(), **keywords))
-        ctx = Context(self.device, lambda: self._allocate(into))
-        returned = kernel.function(*inputs.nested(), **keywords, ctx=ctx)
-        filled = None if kernel.has_unsized else filled_outputs(ctx, returned)
-        return filled or self.accept(inputs.tensors, returned)
 
     def accept(self, inputs: Sequence[Array], returned: object) -> Flat[Array]:
         """Return what a Python kernel returned as the outputs, which share no memory."""

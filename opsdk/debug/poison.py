@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from opsdk import _call
-from opsdk.runtime.allocator import Storage
+from opsdk._call import Storage
 from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.device import Device, fill
 from opsdk.runtime.hooks import quietly

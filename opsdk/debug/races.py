@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
+from opsdk._call import Storage
 from opsdk.errors import SanitizerError, about
 from opsdk.runtime import device as points
-from opsdk.runtime.allocator import Storage
 from opsdk.runtime.backend import Call
 from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.call_site import CallSite, call_site

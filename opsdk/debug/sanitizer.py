@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from opsdk._call import Storage
 from opsdk.call.op import Invocation, invoke
 from opsdk.call.plan import Plan
 from opsdk.call.targets import deliver
@@ -25,7 +26,6 @@ from opsdk.debug.snapshot import changed, element_name, filled_with, host_copy, 
 from opsdk.dtypes import HostArray
 from opsdk.errors import SanitizerError, about, named_errors
 from opsdk.runtime import arrays
-from opsdk.runtime.allocator import Storage
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.backend import Call, Program
 from opsdk.runtime.c_function import CFunction

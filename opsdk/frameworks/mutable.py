@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 from opsdk import _call
 from opsdk.call.adapter import written
@@ -11,26 +13,28 @@ from opsdk.call.targets import check_fit, given_targets
 from opsdk.declare.attrs import AttrValue
 from opsdk.dtypes import HostArray
 from opsdk.errors import InvalidArgumentError, named_errors
-from opsdk.frameworks.backward import FrameworkTensor
+from opsdk.frameworks.backward import Apply, FrameworkTensor
 from opsdk.frameworks.functional import FunctionalAdapter
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime import arrays
 from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.shapes import Spec
 
+Record: TypeAlias = Callable[
+    [Apply, PureCall, list[FrameworkTensor], Flat[FrameworkTensor]], Flat[FrameworkTensor]
+]
+"""Gives outputs that have been computed their place in autograd's graph."""
+
 
 class MutableAdapter(FunctionalAdapter):
     """A call that nothing follows runs on views. Any other is pure, and is then assigned."""
 
-    def __init__(self, types: tuple[type, ...], classify: Callable[..., bool | None]) -> None:
+    def __init__(
+        self, types: tuple[type, ...], classify: Callable[..., bool | None], record: Record
+    ) -> None:
         """The fast path takes tensors of exactly these types. See `Bridge` for `classify`."""
         self.bridge = _call.Bridge(types, classify, self._record_result, self.mark_changed)
-
-    @abstractmethod
-    def record(
-        self, call: PureCall, tensors: list[FrameworkTensor], outputs: Flat[FrameworkTensor]
-    ) -> Flat[FrameworkTensor]:
-        """Give outputs that have been computed their place in autograd's graph."""
+        self.record = partial(record, self.apply)
 
     @abstractmethod
     def is_followed(self, tensor: FrameworkTensor) -> bool:

@@ -21,7 +21,7 @@ from opsdk.runtime.shapes import Shaped, Spec, matches, spec_of
 T = TypeVar("T")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class PureCall:
     """All of a call but its tensors. Python numbers are part of it, as attrs are."""
 

@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 
+from opsdk._call import Storage
 from opsdk.runtime.backend import BackendDevice
 
 _SMALLEST = 512
@@ -18,30 +19,14 @@ def _size_class(nbytes: int) -> int:
     return -(-nbytes // step) * step
 
 
-class Storage:
-    """One allocation, which goes back to the cache when nothing refers to it."""
-
-    __slots__ = ("__weakref__", "_allocator", "handle", "size", "writer")
-
-    def __init__(self, allocator: "Allocator", handle: object, size: int) -> None:
-        self._allocator = allocator
-        self.handle = handle
-        self.size = size
-        self.writer: object = None  # The stream on which a write was last queued.
-
-    def __del__(self) -> None:
-        # A finaliser can run on any thread, even inside `allocate`, so it never waits for the lock.
-        self._allocator.released.append((self.handle, self.size))
-        if self.size >= _LARGE:
-            self._allocator.collect_if_idle()
-
-
 class Allocator:
     def __init__(self, device: BackendDevice) -> None:
         self.lock = threading.Lock()
         self.in_use = 0
         self._device = device
-        self.released: deque[tuple[object, int]] = deque()
+        self._released: deque[tuple[object, int]] = deque()
+        # A storage can end on any thread, even inside `allocate`, so it never waits for the lock.
+        self._release = self._released.append
         self._cache: dict[int, list[object]] = {}  # By size, least recently released first.
         self._cached = 0
         self._peak = 0
@@ -49,7 +34,7 @@ class Allocator:
     def allocate(self, nbytes: int) -> Storage:
         size = _SMALLEST if nbytes <= _SMALLEST else _size_class(nbytes)
         with self.lock:
-            if self.released:
+            if self._released:
                 self._collect()
             handles = self._cache.get(size)
             if handles:
@@ -65,9 +50,11 @@ class Allocator:
             self.in_use += size
             if self.in_use > self._peak:
                 self._peak = self.in_use
-        return Storage(self, handle, size)
+        return Storage(
+            handle, size, self._release, self._collect_if_idle if size >= _LARGE else None
+        )
 
-    def collect_if_idle(self) -> None:
+    def _collect_if_idle(self) -> None:
         if self.lock.acquire(blocking=False):
             try:
                 self._collect()
@@ -89,8 +76,8 @@ class Allocator:
             }
 
     def _collect(self) -> None:
-        while self.released:
-            handle, size = self.released.popleft()
+        while self._released:
+            handle, size = self._released.popleft()
             handles = self._cache[size] = self._cache.pop(size, [])
             handles.append(handle)
             self.in_use -= size

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from opsdk._call import Storage
 from opsdk.dtypes import DType, HostArray, as_dtype
-from opsdk.runtime.allocator import Storage
 from opsdk.runtime.buffer import share_bytes
 from opsdk.runtime.device import Device, allocate
 from opsdk.runtime.shapes import Shape

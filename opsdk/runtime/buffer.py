@@ -1,57 +1,34 @@
 """Where a tensor's elements lie, which is all that a stream needs to know of it."""
 
 import math
-from operator import attrgetter
-from typing import Any
 
-from opsdk.dtypes import DType
+from opsdk import _call
 from opsdk.runtime.backend import Span
-from opsdk.runtime.shapes import Shape
 
 
-def read_only(field: str) -> Any:
-    """A property that costs no Python frame, because every launch reads several."""
-    return property(attrgetter(field))
-
-
-class Buffer:
+class Buffer(_call.Buffer):
     """Elements of one dtype and shape on a device. `Tensor` adds what users do with them.
 
     On the host, `storage` is an ndarray. Elsewhere it is a `Storage`, in which the elements are
     contiguous from the byte `offset` on.
     """
 
-    __slots__ = ("_device", "_dtype", "_shape", "offset", "storage")
-
-    device: object = read_only("_device")
-    dtype: DType = read_only("_dtype")
-    """The NumPy dtype of its elements."""
-    shape: Shape = read_only("_shape")
-    """The size of each axis."""
-
-    def __init__(
-        self, device: object, dtype: DType, shape: Shape, storage: Any, offset: int = 0
-    ) -> None:
-        self._device = device
-        self._dtype = dtype
-        self._shape = shape
-        self.storage = storage
-        self.offset = offset
+    __slots__ = ()
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._shape)
+        return len(self.shape)
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return math.prod(self._shape)
+        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
         """The size of its elements in bytes."""
-        return math.prod(self._shape) * self._dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def span(self) -> Span:

@@ -11,7 +11,6 @@ from opsdk.dtypes import from_dlpack_type
 from opsdk.runtime import arrays, settings
 from opsdk.runtime.device import Device
 from opsdk.runtime.shapes import Shape
-from opsdk.runtime.tensor import Tensor
 
 _MOST_THREADS = 1024
 _ERRORS: dict[int, type[errors.OpError]] = {
@@ -28,11 +27,11 @@ class CFunction(partial[None]):
     """A kernel of the C ABI. Calling it with a `Call` runs it at once, without the GIL."""
 
     address: int
-    attr_kinds: tuple[int, ...]
+    attr_kinds: bytes
 
     def __new__(cls, address: int, attr_kinds: Sequence[int] = ()) -> Self:
         _size_pool()
-        self = super().__new__(cls, _call.launch, address, tuple(attr_kinds))
+        self = super().__new__(cls, _call.launch, address, bytes(attr_kinds))
         self.address, self.attr_kinds = self.args
         return self
 
@@ -65,7 +64,6 @@ def _raise_error(name: str, status: int, message: bytes) -> NoReturn:
 
 
 _call.connect(
-    Tensor,
     from_dlpack_type,
     _allocate,
     _raise_error,

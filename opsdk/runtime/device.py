@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from opsdk._call import Storage
 from opsdk.dtypes import DTypeSet, HostArray
 from opsdk.errors import (
     InvalidArgumentError,
@@ -18,7 +19,6 @@ from opsdk.errors import (
     UnimplementedError,
 )
 from opsdk.runtime import dlpack
-from opsdk.runtime.allocator import Storage
 from opsdk.runtime.backend import BackendDevice, BackendEvent, Call, Program
 from opsdk.runtime.buffer import Buffer, share_bytes
 from opsdk.runtime.flat import flatten
@@ -84,7 +84,8 @@ class Device:
 
     def empty_cache(self) -> None:
         """Give the memory that no tensor uses back to the backend."""
-        self.scheduler.settle()
+        with self.scheduler.lock:
+            self.scheduler.settle()
         self.scheduler.allocator.empty_cache()
 
 
@@ -227,14 +228,16 @@ def allocate(device: Device, nbytes: int, may_wait: bool = True) -> Storage:
     scheduler = device.scheduler
     allocator = scheduler.allocator
     if may_wait and allocator.in_use + nbytes - scheduler.settled_bytes > _MOST_QUEUED_BYTES:
-        scheduler.settle()
+        with scheduler.lock:
+            scheduler.settle()
     while True:
         try:
             return allocator.allocate(nbytes)
         except MemoryError:
             if not (may_wait and scheduler.busy):
                 raise _exhausted(device, nbytes) from None
-        scheduler.settle()
+        with scheduler.lock:
+            scheduler.settle()
         may_wait = False
 
 

@@ -13,6 +13,8 @@ Nested: TypeAlias = U | list[U] | None
 Slots: TypeAlias = tuple[int | range | None, ...]
 """For each slot its tensor's position, the range of a Vec's tensors, or None if it is absent."""
 
+_ONE_EACH = frozenset(tuple(range(count)) for count in range(16))
+
 
 @dataclass(slots=True, unsafe_hash=True)
 class Flat(Generic[T]):
@@ -47,14 +49,7 @@ class Flat(Generic[T]):
 
     def nested(self) -> list[Nested[T]]:
         """Return one entry for each slot."""
-        tensors = self.tensors
-        nested: list[Nested[T]] = []
-        for slot in self.slots:
-            if isinstance(slot, int):
-                nested.append(tensors[slot])
-            else:
-                nested.append(None if slot is None else [*tensors[slot.start : slot.stop]])
-        return nested
+        return nest(self.slots, self.tensors)
 
     def result(self) -> Nested[T] | tuple[Nested[T], ...]:
         """Return outputs as the caller of an op gets them: one alone, or else a tuple."""
@@ -83,6 +78,19 @@ class Flat(Generic[T]):
         """Return these slots, with those that are absent here taken from `other`."""
         pairs = zip(self.nested(), other.nested(), strict=True)
         return Flat.of([theirs if ours is None else ours for ours, theirs in pairs])  # type: ignore[misc]
+
+
+def nest(slots: Slots, tensors: Sequence[U]) -> list[Nested[U]]:
+    if slots in _ONE_EACH:
+        return [*tensors]
+    return [
+        [*tensors[at.start : at.stop]]
+        if isinstance(at, range)
+        else at
+        if at is None
+        else tensors[at]
+        for at in slots
+    ]
 
 
 def flatten(nested: Iterable[Nested[U]]) -> Sequence[U]:

@@ -33,10 +33,9 @@ class Scheduler:
 
     def settle(self) -> None:
         """Wait for all queued work, and keep its errors for a wait that the user asks for."""
-        with self.lock:
-            for queue in list(self.busy):
-                queue.drain()
-            self.settled_bytes = self.allocator.in_use
+        for queue in [*self.busy]:
+            queue.drain()
+        self.settled_bytes = self.allocator.in_use
 
 
 class Queue:

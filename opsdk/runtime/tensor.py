@@ -17,7 +17,7 @@ from opsdk.errors import (
     UnimplementedError,
 )
 from opsdk.runtime import dlpack, lookup
-from opsdk.runtime.buffer import Buffer, read_only
+from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.device import Device, allocate, fill, transfer
 from opsdk.runtime.lod import Offsets
 from opsdk.runtime.shapes import Shape, checked_nbytes
@@ -29,21 +29,19 @@ class Tensor(Buffer):
     On the host it wraps an ndarray. Elsewhere it is a contiguous range of one allocation.
     """
 
-    __slots__ = ("__weakref__", "_lod")
+    __slots__ = ("__weakref__",)
 
     device: Device
     """The device that it is on."""
-    lod: Offsets = read_only("_lod")
+    dtype: DType
+    """The NumPy dtype of its elements."""
+    shape: Shape
+    """The size of each axis."""
+    lod: Offsets
     """The offsets of its sequences, a tuple for each level."""
 
-    def __init__(
-        self, device: Device, dtype: DType, shape: Shape, storage: object, offset: int = 0
-    ) -> None:
-        Buffer.__init__(self, device, dtype, shape, storage, offset)
-        self._lod: Offsets = ()
-
     def __repr__(self) -> str:
-        lod = f", lod={self._lod}" if self._lod else ""
+        lod = f", lod={self.lod}" if self.lod else ""
         return f"Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device}{lod})"
 
     def numpy(self) -> HostArray:
@@ -129,7 +127,7 @@ class Tensor(Buffer):
         return dlpack.export_array(self.numpy(), **options)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickle_v1, (self.numpy(), str(self.device), self._lod)
+        return _unpickle_v1, (self.numpy(), str(self.device), self.lod)
 
 
 def wrap(array: HostArray, host: Device) -> Tensor:

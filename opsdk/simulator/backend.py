@@ -26,7 +26,7 @@ class SimulatedDevice(BackendDevice):
         self._memory.free(handle)
 
     def address(self, handle: int) -> int:
-        return self._memory.address(handle)
+        return self._memory.allocations[handle].address
 
     def stream(self) -> SimulatedStream:
         return SimulatedStream(self._memory)

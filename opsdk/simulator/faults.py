@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, NoReturn, TypeAlias, get_args
 
+from opsdk._call import Storage
 from opsdk.errors import ExternalError, InvalidArgumentError, ResourceExhaustedError, about
 from opsdk.runtime import lookup
-from opsdk.runtime.allocator import Storage
 from opsdk.runtime.backend import Call
 from opsdk.runtime.call_site import call_site
 from opsdk.runtime.device import Device, Direction, Stream, allocate, launch, transfer

@@ -12,7 +12,7 @@ from opsdk.runtime.backend import Span
 _ALIGNMENT = 64
 
 
-class _Allocation(NamedTuple):
+class Allocation(NamedTuple):
     data: NDArray[np.uint8]
     address: int
 
@@ -22,7 +22,7 @@ class Memory:
         self.capacity = capacity
         self._used = 0
         self._handles = itertools.count(1)  # Never reused, so a stale one names nothing.
-        self._allocations: dict[int, _Allocation] = {}
+        self.allocations: dict[int, Allocation] = {}
         # The byte ranges that a failed command should have written, and its error.
         self.spoiled: dict[int, list[tuple[int, int, OpError]]] = {}
 
@@ -35,17 +35,14 @@ class Memory:
         start = -padded.ctypes.data % _ALIGNMENT
         handle = next(self._handles)
         data = padded[start : start + nbytes]
-        self._allocations[handle] = _Allocation(data, data.ctypes.data)
+        self.allocations[handle] = Allocation(data, data.ctypes.data)
         self._used += nbytes
         return handle
 
     def free(self, handle: int) -> None:
         self._used -= self._find(handle).data.size
-        del self._allocations[handle]
+        del self.allocations[handle]
         self.spoiled.pop(handle, None)
-
-    def address(self, handle: int) -> int:
-        return self._allocations[handle].address
 
     def view(self, span: Span) -> NDArray[np.uint8]:
         data = self._find(span.handle).data
@@ -55,12 +52,12 @@ class Memory:
             )
         return data[span.offset : span.offset + span.nbytes]
 
-    def _find(self, handle: int) -> _Allocation:
-        if handle not in self._allocations:
+    def _find(self, handle: int) -> Allocation:
+        if handle not in self.allocations:
             raise SanitizerError(
                 f"the handle {handle!r} names no allocation; has it been freed?", "use_after_free"
             )
-        return self._allocations[handle]
+        return self.allocations[handle]
 
     def spoil(self, span: Span, error: OpError) -> None:
         self.restore(span)

@@ -51,10 +51,5 @@ class PaddleAdapter(MutableAdapter):
         outputs = self.run(call, tensors)
         return self.record(call, tensors, outputs) if any(map(_is_tracked, tensors)) else outputs
 
-    def record(
-        self, call: PureCall, tensors: list[paddle.Tensor], outputs: Flat[paddle.Tensor]
-    ) -> Flat[paddle.Tensor]:
-        return autograd.record(self.apply, call, tensors, outputs)
 
-
-ADAPTER = PaddleAdapter((paddle.Tensor, EagerParamBase), _classify)
+ADAPTER = PaddleAdapter((paddle.Tensor, EagerParamBase), _classify, autograd.record)

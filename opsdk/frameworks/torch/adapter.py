@@ -1,5 +1,6 @@
 """Choosing the cheapest way through a call that leaves nothing in PyTorch unaware of it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -85,12 +86,10 @@ class TorchAdapter(MutableAdapter):
             return self.record(call, given, outputs) if is_tracked else outputs
         slots = output_slots(call, given)
         if tensors.is_differentiated_by_transform():
-            pending = autograd.Pending(self.apply, call, backward_of(call, slots))
-            return Flat(slots, OpsdkTransformed.apply(pending, *given))
+            pending = self.apply, call, backward_of(call, slots)
+            # It goes inside a function, because torch.func would take a tuple apart.
+            return Flat(slots, OpsdkTransformed.apply(lambda: pending, *given))
         return Flat(slots, operator_for(call.op, self)(call, given))
-
-    def record(self, call: PureCall, given: list[Tensor], outputs: Flat[Tensor]) -> Flat[Tensor]:
-        return autograd.record(self.apply, call, given, outputs)
 
 
 class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
@@ -99,20 +98,21 @@ class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(pending: autograd.Pending, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(operator_for(pending.call.op, ADAPTER)(pending.call, inputs))
+    def forward(pending: Callable[[], autograd.Pending], *inputs: Tensor) -> tuple[Tensor, ...]:
+        _, call, _ = pending()
+        return tuple(operator_for(call.op, ADAPTER)(call, inputs))
 
     @staticmethod
     def setup_context(
         ctx: FunctionCtx, inputs: tuple[Any, ...], output: tuple[Tensor, ...]
     ) -> None:
-        autograd.save(ctx, inputs[0], inputs[1:], output)
+        autograd.save(ctx, inputs[0](), inputs[1:], output)
 
     backward = staticmethod(autograd.differentiate)
     jvp = staticmethod(autograd.refuse_forward_mode)
 
 
-ADAPTER = TorchAdapter(tensors.PLAIN_TYPES, tensors.classify)
+ADAPTER = TorchAdapter(tensors.PLAIN_TYPES, tensors.classify, autograd.record)
 
 
 def register(op: Op) -> Any:

@@ -1,8 +1,7 @@
 """Giving outputs that have been computed their place in autograd's graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
@@ -31,21 +30,16 @@ torch.library.register_fake(
 )
 
 
-@dataclass(slots=True)
-class Pending:
-    """What a backward pass needs besides tensors. `torch.func` would take a tuple apart."""
-
-    apply: Apply
-    call: PureCall
-    backward: Backward
+Pending: TypeAlias = tuple[Apply, PureCall, Backward]
+"""What a backward pass needs besides tensors."""
 
 
 def save(
     ctx: FunctionCtx, pending: Pending, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> None:
-    ctx.pending, backward = pending, pending.backward
+    ctx.pending, backward = pending, pending[2]
     tensors = (*inputs, *outputs)
-    ctx.save_for_backward(*[tensors[position] for position in backward.saved])
+    ctx.save_for_backward(*map(tensors.__getitem__, backward.saved))
     if backward.constant:
         ctx.mark_non_differentiable(*[outputs[position] for position in backward.constant])
     if backward.gradient is None:
@@ -54,16 +48,16 @@ def save(
 
 def differentiate(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]:
     """The engine supplies zeros for unused outputs, and sums and casts what this returns."""
-    call, backward = ctx.pending.call, ctx.pending.backward
+    apply, call, backward = ctx.pending
     if backward.gradient is not None or type(grads[0]) is Tensor:
-        return None, *backward(ctx.pending.apply, call, ctx.saved_tensors, grads)
+        return None, *backward(apply, call, ctx.saved_tensors, grads)
     grad = torch.stack([each.sum().real.float() for each in grads]).sum()
     return None, *(torch.ops.opsdk._no_grad_op(call.op.name, grad, *it) for it in ctx.likes)
 
 
 def refuse_forward_mode(ctx: FunctionCtx, *tangents: Tensor) -> NoReturn:
     raise UnimplementedError(
-        f"{ctx.pending.call.op.name}: a grad op gives reverse-mode derivatives only; "
+        f"{ctx.pending[1].op.name}: a grad op gives reverse-mode derivatives only; "
         "use backward, grad, vjp or jacrev"
     )
 
@@ -90,5 +84,5 @@ _attach = super(torch.autograd.Function, Opsdk).apply
 def record(
     apply: Apply, call: PureCall, tensors: Sequence[Tensor], outputs: Flat[Tensor]
 ) -> Flat[Tensor]:
-    pending = Pending(apply, call, backward_of(call, outputs.slots))
+    pending = apply, call, backward_of(call, outputs.slots)
     return Flat(outputs.slots, _attach((pending, outputs.tensors), *tensors))
