@@ -30,7 +30,6 @@ class Buffer:
     storage: Any
     offset: int
     lod: tuple[tuple[int, ...], ...]
-    _lod: tuple[tuple[int, ...], ...]
 
     def __init__(
         self, device: object, dtype: DType, shape: tuple[int, ...], storage: object, offset: int = 0

@@ -39,6 +39,7 @@ class Tensor(Buffer):
     """The size of each axis."""
     lod: Offsets
     """The offsets of its sequences, a tuple for each level."""
+    _lod: Offsets  # The same field, by the name under which it can be set.
 
     def __repr__(self) -> str:
         lod = f", lod={self.lod}" if self.lod else ""
