@@ -1,6 +1,11 @@
+import pickle
+
+import numpy as np
 import pytest
 
+import opsdk
 from opsdk import errors
+from support import make_op
 
 BUILT_INS = {
     "InvalidArgumentError": ValueError,
@@ -48,3 +53,44 @@ def test_plain_checks():
         errors.enforce_not_none(None, "missing")
     with pytest.raises(IndexError, match="axis"):
         errors.enforce(False, "axis", error=errors.OutOfRangeError)
+
+
+def caught(call):
+    with pytest.raises(errors.OpError) as raised:
+        call()
+    return raised.value
+
+
+def test_an_error_of_a_call_has_the_op_as_its_subject():
+    error = caught(lambda: opsdk.ops.tile(np.ones(2), [-1]))
+    for each in error, pickle.loads(pickle.dumps(error)):
+        assert each.subject == "tile"
+        assert each.reason == "repeat_times must not be negative, received [-1]"
+        assert str(each) == f"tile: {each.reason}"
+
+
+def test_an_error_with_no_subject_has_its_whole_message_as_its_reason():
+    error = caught(lambda: errors.enforce(False, "tile: a colon makes no subject"))
+    assert (error.subject, error.reason) == (None, "tile: a colon makes no subject")
+
+
+def test_the_reason_leaves_out_where_the_work_was_queued():
+    op = make_op(opsdk.c_kernel('OPSDK_CHECK(x[0] > 0, "x is negative");'), name="root")
+    error = caught(lambda: op(opsdk.to_tensor([-1.0], "npu")).numpy())
+    assert (error.subject, error.reason) == ("root", "x is negative")
+    assert __file__ in str(error)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "aspect"),
+    [
+        (lambda x: x[1:], "shape"),
+        (lambda x: x.astype(np.int8), "dtype"),
+        (lambda x: x[1:].astype(np.int8), "dtype"),
+        (lambda x: (x, x), None),
+        (lambda x: "text", None),
+    ],
+)
+def test_an_inference_error_says_which_aspect_was_wrong(kernel, aspect):
+    error = caught(lambda: make_op(kernel)(np.ones(3)))
+    assert (type(error), error.subject, error.aspect) == (errors.InferenceError, "op", aspect)
