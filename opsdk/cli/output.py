@@ -1,6 +1,5 @@
 """Reports, as tables for people and as JSON for programs."""
 
-import argparse
 import json
 import os
 import sys
@@ -8,10 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 
 from opsdk import tables
-
-
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
 
 
 def print_json(report: object) -> None:

@@ -1,24 +1,22 @@
-"""Start an op pack or a backend: a small distribution with a working kernel and tests."""
+"""The commands for a plugin's own project: `new` and `prebuild`."""
 
-import argparse
 import importlib.metadata
 import importlib.util
 import re
+from argparse import Namespace
 from pathlib import Path
 
+from opsdk.cli.importing import import_target, ops_in, packages_in
+from opsdk.cli.output import print_json, print_table, stdout_reserved
 from opsdk.declare.schema import is_identifier
 from opsdk.declare.slots import snake_case
-from opsdk.errors import AlreadyExistsError, ExternalError, InvalidArgumentError
+from opsdk.errors import AlreadyExistsError, ExternalError, InvalidArgumentError, NotFoundError
 from opsdk.plugin.discovery import catalog
+from opsdk.prebuild import prebuild
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _PLACEHOLDER = "my_name"
 _MOST_LETTERS = 32
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", choices=["op", "backend"])
-    parser.add_argument("name", metavar="NAME", help="of the op or the device, and of the folder")
 
 
 def _is_valid(name: str) -> bool:
@@ -46,7 +44,8 @@ def _check(kind: str, name: str) -> None:
         raise AlreadyExistsError(f"{folder.absolute()} exists, and is not an empty folder")
 
 
-def run(options: argparse.Namespace) -> int:
+def start_project(options: Namespace) -> int:
+    """Start an op pack or a backend: a small distribution with a working kernel and tests."""
     name, template = options.name, _TEMPLATES / options.kind
     _check(options.kind, name)
     for source in sorted(template.rglob("*")):
@@ -60,4 +59,23 @@ def run(options: argparse.Namespace) -> int:
                 raise ExternalError(f"cannot write {target}: {error.strerror}") from None
             print(f"Wrote {target}")
     print(f"\nNext:\n  pip install --editable ./{name} pytest\n  pytest {name}")
+    return 0
+
+
+def prebuild_pack(options: Namespace) -> int:
+    """Compile an op pack's C kernels into its package, so that its wheel needs no compiler."""
+    packages = packages_in(options.folder.resolve())
+    if not packages:
+        raise NotFoundError(f"there is no Python package in {options.folder}")
+    built: dict[str, list[str]] = {}
+    with stdout_reserved():
+        for package in packages:
+            built |= prebuild(ops_in(import_target(str(package))), package)
+    if not built:
+        raise NotFoundError(f"no op in {options.folder} has a C kernel")
+    if options.json:
+        print_json(built)
+    else:
+        print_table(["Op", "Built for"], ((op, each) for op in built for each in built[op]))
+        print("\nAny other call needs a compiler. To cover one, add it to the op's SetExamplesFn.")
     return 0

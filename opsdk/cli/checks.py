@@ -1,6 +1,6 @@
-"""Check the ops of a Python file, a module, an op pack's folder, or Paddle C++ sources."""
+"""The commands that check ops and backends: `check` and `conformance`."""
 
-import argparse
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -8,34 +8,11 @@ from types import ModuleType
 import opsdk
 from opsdk.call.op import Op
 from opsdk.cli.importing import import_target, ops_in, packages_in
-from opsdk.cli.output import add_json_option, print_json, progress_bar, stdout_reserved
+from opsdk.cli.output import print_json, progress_bar, stdout_reserved
 from opsdk.errors import NotFoundError
-from opsdk.testing import CheckError, Report, check_op
-from opsdk.testing.op.check import SKIPPABLE
+from opsdk.testing import CheckError, ConformanceError, Report, check_op, conformance
 
 _CXX = (".cc", ".cpp", ".cxx", ".cu")
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "targets",
-        nargs="+",
-        metavar="FILE_OR_MODULE",
-        help="C++ files are built together; opsdk.ops stands for every published op",
-    )
-    for name, example in ("op", "tile"), ("device", "npu"), ("dtype", "float16"), ("case", "3x5"):
-        parser.add_argument(
-            f"--{name}",
-            action="append",
-            help=f"only this {name}, such as {example}; may be repeated",
-        )
-    parser.add_argument(
-        "--skip", action="append", default=[], choices=SKIPPABLE, help="do not look for this"
-    )
-    parser.add_argument(
-        "--timeout", type=float, default=60.0, help="seconds after which a step is taken to hang"
-    )
-    add_json_option(parser)
 
 
 def _modules(targets: Sequence[str]) -> Iterator[ModuleType]:
@@ -62,7 +39,7 @@ def _chosen_ops(targets: Sequence[str], names: Sequence[str] | None) -> list[Op]
     return [op for op in ops if op.name in names]
 
 
-def _check(op: Op, options: argparse.Namespace) -> Report:
+def _check(op: Op, options: Namespace) -> Report:
     with stdout_reserved(), progress_bar() as progress:
         try:
             return check_op(
@@ -78,7 +55,8 @@ def _check(op: Op, options: argparse.Namespace) -> Report:
             return error.report
 
 
-def run(options: argparse.Namespace) -> int:
+def check_ops(options: Namespace) -> int:
+    """Check the ops of a Python file, a module, an op pack's folder, or Paddle C++ sources."""
     with stdout_reserved():
         ops = _chosen_ops(options.targets, options.op)
     reports = []
@@ -93,3 +71,19 @@ def run(options: argparse.Namespace) -> int:
         which = f"; failed: {', '.join(failed)}" if failed else ""
         print(f"{len(reports) - len(failed)} of {len(reports)} ops passed{which}")
     return 1 if failed else 0
+
+
+def check_backend(options: Namespace) -> int:
+    """Check a device's backend against the runtime contract and every published op."""
+    with stdout_reserved(), progress_bar() as progress:
+        try:
+            report = conformance(
+                options.device, options.only, timeout=options.timeout, progress=progress
+            )
+        except ConformanceError as error:
+            report = error.report
+    if options.json:
+        print_json(report.to_json())
+    else:
+        print(report)
+    return 0 if report.ok else 1
