@@ -142,4 +142,4 @@ def __dir__() -> list[str]:
 
 
 if _os.environ.get("OPSDK_SANITIZE", "") not in ("", "0"):
-    _import_module(_LAZY["sanitize"]).switch.on()
+    _import_module(_LAZY["sanitize"]).count_blocks(1)

@@ -17,10 +17,9 @@ from opsdk._call import Storage
 from opsdk.call.op import Invocation, invoke
 from opsdk.call.plan import Plan
 from opsdk.call.targets import deliver
-from opsdk.debug.fence import Fence
 from opsdk.debug.guard import Guarded
 from opsdk.debug.pages import Edge
-from opsdk.debug.poison import poison_storage, poisoned_numpy
+from opsdk.debug.poison import Fence, poison_storage, poisoned_numpy
 from opsdk.debug.races import RaceDetector
 from opsdk.debug.snapshot import changed, element_name, filled_with, host_copy, named
 from opsdk.dtypes import HostArray
@@ -209,32 +208,25 @@ def _check_unchanged(slot: str, before: HostArray, after: HostArray) -> None:
         )
 
 
-class _Switch:
-    """One sanitizer serves all blocks that are open, in any thread."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._blocks = 0
-        self._hooks = ExitStack()
-
-    def on(self) -> None:
-        with self._lock:
-            self._blocks += 1
-            if self._blocks == 1:
-                races = RaceDetector()
-                self._hooks.enter_context(allocate.hooked(_poisoning))
-                self._hooks.enter_context(launch.hooked(_guarding))
-                self._hooks.enter_context(races.watching())
-                self._hooks.enter_context(invoke.hooked(partial(_sanitized, races)))
-
-    def off(self) -> None:
-        with self._lock:
-            self._blocks -= 1
-            if not self._blocks:
-                self._hooks.close()
+# One sanitizer serves all blocks that are open, in any thread.
+_lock = threading.Lock()
+_blocks = 0
+_hooks = ExitStack()
 
 
-switch = _Switch()
+def count_blocks(change: int) -> None:
+    """Note that a block has opened or closed. The hooks are in place while any is open."""
+    global _blocks
+    with _lock:
+        if not _blocks:
+            races = RaceDetector()
+            _hooks.enter_context(allocate.hooked(_poisoning))
+            _hooks.enter_context(launch.hooked(_guarding))
+            _hooks.enter_context(races.watching())
+            _hooks.enter_context(invoke.hooked(partial(_sanitized, races)))
+        _blocks += change
+        if not _blocks:
+            _hooks.close()
 
 
 @contextmanager
@@ -249,8 +241,8 @@ def sanitize() -> Iterator[None]:
         y = op(x)
     ```
     """
-    switch.on()
+    count_blocks(1)
     try:
         yield
     finally:
-        switch.off()
+        count_blocks(-1)
