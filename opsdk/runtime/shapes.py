@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from operator import mul
 from typing import NamedTuple, Protocol, TypeAlias
 
 from opsdk.dtypes import DType, as_dtype
@@ -58,6 +59,12 @@ def checked_nbytes(shape: Shape, dtype: DType) -> int:
 
 def pad_left(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + tuple(shape)
+
+
+def tiled_shape(shape: Shape, repeats: Shape) -> Shape:
+    """The shape that `numpy.tile` gives."""
+    rank = max(len(shape), len(repeats))
+    return tuple(map(mul, pad_left(repeats, rank), pad_left(shape, rank)))
 
 
 @lru_cache(maxsize=256)

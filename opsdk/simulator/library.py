@@ -5,9 +5,9 @@ device that runs C. An output may coincide with an input only where that is stat
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
-from operator import attrgetter, mul
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from opsdk.runtime import arrays
 from opsdk.runtime.backend import Call, Program
 from opsdk.runtime.c_function import CFunction, address_of
 from opsdk.runtime.device import Device, Stream, check_own, launch, load
-from opsdk.runtime.shapes import Shape, Spec, broadcast_shapes, pad_left
+from opsdk.runtime.shapes import Shape, Spec, broadcast_shapes, tiled_shape
 from opsdk.runtime.tensor import Tensor
 
 __all__ = ["RELATIONS", "add_n", "compare", "instruction_set", "size", "tile", "tile_grad"]
@@ -55,44 +55,59 @@ def _program(name: str) -> Program:
     return Program("c", CFunction(address_of(ffi.addressof(lib, f"opsdk_{name}"))))
 
 
-def _queue(
-    stream: Stream,
-    name: str,
-    rule: Callable[..., None],
-    inputs: Sequence[Tensor],
-    out: Tensor,
-    *repeats: int,
-) -> None:
+def _queue(stream: Stream, name: str, inputs: Sequence[Tensor], out: Tensor, *repeats: int) -> None:
     device = stream.device
     try:
-        loaded = _checked(device, name, rule, repeats, *map(_spec, inputs), _spec(out))
+        loaded = _checked(device, name, repeats, *map(_spec, inputs), _spec(out))
     except AttributeError:  # One of them is no Tensor.
         check_own(device, name, (*inputs, out))
         raise
     for tensor in inputs:
         if tensor.storage is out.storage and arrays.overlaps(tensor, out):
-            is_elementwise = rule in (_sum_rule, _comparison_rule)
+            is_elementwise = name == "sum" or name in RELATIONS
             if not (is_elementwise and arrays.coincides(tensor, out)):
                 raise InvalidArgumentError(f"{name}: the output overlaps an input")
-    slots = [list(inputs)] if rule is _sum_rule else inputs
+    slots = [list(inputs)] if name == "sum" else inputs
     launch.run(stream, loaded, Call(name, device, out.dtype, slots, [out], ()))
 
 
 @lru_cache(maxsize=256)
 def _checked(
-    device: Device,
-    name: str,
-    rule: Callable[..., None],
-    repeats: Shape,
-    *tensors: tuple[Device, DType, Shape],
+    device: Device, name: str, repeats: Shape, *tensors: tuple[Device, DType, Shape]
 ) -> object:
-    """The loaded kernel, if tensors like these keep its rule."""
+    """The loaded kernel, if it can take tensors like these."""
     with named_errors(name):
         for own, _, _ in tensors:
             if own is not device:
                 raise InvalidArgumentError(f"expected Tensors on {device}, received one on {own}")
-        rule(name, repeats, *(Spec(dtype, shape) for _, dtype, shape in tensors))
+        *inputs, out = (Spec(dtype, shape) for _, dtype, shape in tensors)
+        _check(name, repeats, inputs, out)
     return load(device, _program(name))
+
+
+def _check(name: str, repeats: Shape, inputs: Sequence[Spec], out: Spec) -> None:
+    if not inputs:
+        raise InvalidArgumentError("expected at least one input")
+    if name in ("sum", "tile_grad") and out.dtype == bool:
+        raise UnimplementedError("bool cannot be added")
+    if any(count < 0 for count in repeats):
+        raise InvalidArgumentError(f"repeats must not be negative, received {list(repeats)}")
+    match name:
+        case "size":
+            _expect(out, np.dtype(np.int64), ())
+        case "sum":
+            for x in inputs:
+                _expect(x, *out)
+        case "tile":
+            _expect(out, inputs[0].dtype, tiled_shape(inputs[0].shape, repeats))
+        case "tile_grad":
+            _expect(inputs[0], out.dtype, tiled_shape(out.shape, repeats))
+        case _:
+            x, y = inputs
+            if name not in RELATIONS[:2] and x.dtype.kind == "c":
+                raise UnimplementedError(f"{x.dtype} has no order")
+            _expect(y, x.dtype, y.shape)
+            _expect(out, np.dtype(bool), broadcast_shapes(x.shape, y.shape))
 
 
 def _expect(spec: Spec, dtype: DType, shape: Shape) -> None:
@@ -102,61 +117,28 @@ def _expect(spec: Spec, dtype: DType, shape: Shape) -> None:
         raise InvalidArgumentError(f"expected shape {shape}, received {spec.shape}")
 
 
-def _size_rule(name: str, repeats: Shape, x: Spec, out: Spec) -> None:
-    _expect(out, np.dtype(np.int64), ())
-
-
-def _sum_rule(name: str, repeats: Shape, *specs: Spec) -> None:
-    *xs, out = specs
-    if not xs:
-        raise InvalidArgumentError("expected at least one input")
-    if out.dtype == bool:
-        raise UnimplementedError("bool cannot be added")
-    for x in xs:
-        _expect(x, *out)
-
-
-def _tile_rule(name: str, repeats: Shape, x: Spec, tiled: Spec) -> None:
-    if any(count < 0 for count in repeats):
-        raise InvalidArgumentError(f"repeats must not be negative, received {list(repeats)}")
-    rank = max(len(x.shape), len(repeats))
-    _expect(tiled, x.dtype, tuple(map(mul, pad_left(x.shape, rank), pad_left(repeats, rank))))
-
-
-def _tile_grad_rule(name: str, repeats: Shape, out_grad: Spec, x_grad: Spec) -> None:
-    _sum_rule(name, repeats, x_grad, x_grad)
-    _tile_rule(name, repeats, x_grad, out_grad)
-
-
-def _comparison_rule(name: str, repeats: Shape, x: Spec, y: Spec, out: Spec) -> None:
-    if name not in RELATIONS:
-        raise InvalidArgumentError(f"the relation must be one of {RELATIONS}")
-    if name not in RELATIONS[:2] and x.dtype.kind == "c":
-        raise UnimplementedError(f"{x.dtype} has no order")
-    _expect(y, x.dtype, y.shape)
-    _expect(out, np.dtype(bool), broadcast_shapes(x.shape, y.shape))
-
-
 def size(stream: Stream, x: Tensor, out: Tensor) -> None:
     """Write the number of x's elements to a 0-d int64."""
-    _queue(stream, "size", _size_rule, [x], out)
+    _queue(stream, "size", [x], out)
 
 
 def add_n(stream: Stream, xs: Sequence[Tensor], out: Tensor) -> None:
     """Add tensors of one dtype and shape, left to right. `out` may be one of them."""
-    _queue(stream, "sum", _sum_rule, xs, out)
+    _queue(stream, "sum", xs, out)
 
 
 def tile(stream: Stream, x: Tensor, repeats: Sequence[int], out: Tensor) -> None:
     """Repeat x as `numpy.tile` does."""
-    _queue(stream, "tile", _tile_rule, [x], out, *repeats)
+    _queue(stream, "tile", [x], out, *repeats)
 
 
 def tile_grad(stream: Stream, out_grad: Tensor, repeats: Sequence[int], x_grad: Tensor) -> None:
     """Add up the repeats of a tiled tensor."""
-    _queue(stream, "tile_grad", _tile_grad_rule, [out_grad], x_grad, *repeats)
+    _queue(stream, "tile_grad", [out_grad], x_grad, *repeats)
 
 
 def compare(stream: Stream, relation: str, x: Tensor, y: Tensor, out: Tensor) -> None:
     """Compare by one of `RELATIONS`, with broadcasting. A bool `out` may be x or y."""
-    _queue(stream, relation, _comparison_rule, [x, y], out)
+    if relation not in RELATIONS:
+        raise InvalidArgumentError(f"{relation}: the relation must be one of {RELATIONS}")
+    _queue(stream, relation, [x, y], out)

@@ -17,8 +17,7 @@ from opsdk.runtime.conversion import as_array, is_placeless
 from opsdk.runtime.numbers import Number, is_number, number_as_array, number_type, promote
 from opsdk.runtime.shapes import broadcast_shapes
 from opsdk.runtime.tensor import Tensor
-from opsdk.standard.declaring import ORDERED, standard_op
-from opsdk.standard.examples import Examples, sample
+from opsdk.standard.declaring import ORDERED, Examples, sample, standard_op
 
 # Each op's meaning, and the op that gives the same answer with the sides swapped.
 _RELATIONS = {

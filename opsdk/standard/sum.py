@@ -13,8 +13,7 @@ from opsdk.dtypes import HALF, DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor_array import TensorArray
-from opsdk.standard.declaring import NUMBERS, standard_op
-from opsdk.standard.examples import Examples, sample
+from opsdk.standard.declaring import NUMBERS, Examples, sample, standard_op
 from opsdk.standard.sum_arrays import sum_arrays
 
 _CASES = [(1, (5,)), (2, ()), (3, (4, 7)), (9, (67,)), (2, (0, 3))]

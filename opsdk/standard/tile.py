@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from opsdk.builder import OpBuilder, build_op
@@ -12,23 +10,16 @@ from opsdk.call.results import sum_to_shape
 from opsdk.declare.slots import Grad, Slot
 from opsdk.dtypes import ALL, DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
-from opsdk.runtime.shapes import Shape, pad_left
-from opsdk.standard.declaring import NUMBERS, standard_op
-from opsdk.standard.examples import Examples, sample
+from opsdk.runtime.shapes import Shape, pad_left, tiled_shape
+from opsdk.standard.declaring import NUMBERS, Examples, sample, standard_op
 
 _CASES = [((3,), [2]), ((2, 3), [3, 1]), ((2, 1), [2, 2, 5]), ((3, 2), [2]), ((), [3]), ((2,), [0])]
-
-
-def _aligned(x: Shape, repeat_times: list[int]) -> Iterator[tuple[int, int]]:
-    """Each axis's repeats and size."""
-    rank = max(len(x), len(repeat_times))
-    return zip(pad_left(tuple(repeat_times), rank), pad_left(x, rank), strict=True)
 
 
 def _tiled_shape(x: Shape, repeat_times: list[int]) -> Shape:
     if any(repeats < 0 for repeats in repeat_times):
         raise InvalidArgumentError(f"repeat_times must not be negative, received {repeat_times}")
-    return tuple(repeats * size for repeats, size in _aligned(x, repeat_times))
+    return tiled_shape(x, tuple(repeat_times))
 
 
 def _tile_reference(x: HostArray, repeat_times: list[int]) -> HostArray:
@@ -65,7 +56,8 @@ def _grad_dtype(x: DType, out_grad: DType) -> DType:
 
 
 def _grad_reference(x: HostArray, out_grad: HostArray, repeat_times: list[int]) -> HostArray:
-    axes = list(_aligned(x.shape, repeat_times))
+    rank = max(x.ndim, len(repeat_times))
+    axes = list(zip(pad_left(tuple(repeat_times), rank), pad_left(x.shape, rank), strict=True))
     blocks = out_grad.reshape([each for pair in axes for each in pair])
     summed = sum_to_shape(blocks, tuple(each for _, size in axes for each in (1, size)))
     return summed.reshape(x.shape)
