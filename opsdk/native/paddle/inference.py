@@ -1,6 +1,6 @@
 """Inference that asks the source's own shape and dtype functions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from opsdk.declare.function import SlotFunction
 from opsdk.declare.inference import Inference
 from opsdk.declare.schema import Schema
-from opsdk.dtypes import DType, as_dtype, from_dlpack_type
+from opsdk.dtypes import as_dtype, from_dlpack_type
 from opsdk.errors import InferenceError, OpError
 from opsdk.native.paddle.registry import Definition
 from opsdk.native.paddle.schema import updated_inputs
@@ -16,17 +16,9 @@ from opsdk.runtime import lookup
 from opsdk.runtime.backend import Call
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.flat import Flat
-from opsdk.runtime.shapes import Shape, Spec
+from opsdk.runtime.shapes import Spec
 
 _INT64 = as_dtype("int64")
-
-
-def _shapes(words: Iterator[int]) -> list[Shape]:
-    return [tuple(max(size, -1) for size in islice(words, rank)) for rank in words]
-
-
-def _dtypes(words: Iterator[int]) -> list[DType]:
-    return [from_dlpack_type(code, next(words)) for code in words]
 
 
 @dataclass(frozen=True)
@@ -37,11 +29,9 @@ class _SourceFunction:
     function: CFunction
     schema: Schema
     updated: Sequence[int | None]
-    as_spec: Callable[..., Spec]
-    decode: Callable[[Iterator[int]], Sequence[object]]
 
     def __call__(self, /, *inputs: object, **attrs: object) -> object:
-        specs = Flat.of(inputs).map(self.as_spec).nested()
+        specs = Flat.of(inputs).map(self._as_spec).nested()
         outputs: list[Any] = [Spec(_INT64, (-1,))]
         call = Call(
             f"inferring {self.kind}s", lookup.host(), _INT64, specs, outputs, (*attrs.values(),)
@@ -50,7 +40,15 @@ class _SourceFunction:
             self.function(call)
         except OpError as error:
             raise type(error)(error.reason) from None
-        return self._spread(self.decode(iter(outputs[0].tolist())), inputs)
+        return self._spread(self._decoded(iter(outputs[0].tolist())), inputs)
+
+    def _as_spec(self, given: Any) -> Spec:
+        return Spec(_INT64, given) if self.kind == "shape" else Spec(given, ())
+
+    def _decoded(self, words: Iterator[int]) -> Sequence[object]:
+        if self.kind == "shape":
+            return [tuple(max(size, -1) for size in islice(words, rank)) for rank in words]
+        return [from_dlpack_type(code, next(words)) for code in words]
 
     def _spread(self, answers: Sequence[object], inputs: Sequence[object]) -> object:
         """One entry for each output. A Vec takes the answers that the others leave over."""
@@ -78,19 +76,17 @@ class _SourceFunction:
 
 
 def inference_of(definition: Definition, schema: Schema) -> Inference:
-    def infer_fn(kind: str, address: int | None, reach: int, *codec: Any) -> SlotFunction | None:
+    def infer_fn(kind: str, address: int | None, reach: int) -> SlotFunction | None:
         if not address:
             return None
         attrs = schema.attrs if reach > len(schema.inputs) else ()
         function = CFunction(address, [attr.kind for attr in attrs])
-        asked = _SourceFunction(kind, function, schema, updated_inputs(definition), *codec)
+        asked = _SourceFunction(kind, function, schema, updated_inputs(definition))
         return SlotFunction(asked, tuple(attr.name for attr in attrs))
 
-    shape_codec = (lambda shape: Spec(_INT64, shape)), _shapes
-    dtype_codec = (lambda dtype: Spec(dtype, ())), _dtypes
     return Inference(
         schema,
-        infer_fn("shape", definition.infer_shape, definition.shape_reach, *shape_codec),
-        infer_fn("dtype", definition.infer_dtype, definition.dtype_reach, *dtype_codec),
+        infer_fn("shape", definition.infer_shape, definition.shape_reach),
+        infer_fn("dtype", definition.infer_dtype, definition.dtype_reach),
         broadcasts=False,
     )

@@ -1,7 +1,7 @@
 """Reading what a library's PD_BUILD_OP statements registered."""
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 _SUFFIXES = ("", "_grad", "_grad_grad")
@@ -63,16 +63,13 @@ def _items(text: bytes | None) -> list[str]:
     return (text or b"").decode(errors="replace").split("\n")[:-1]
 
 
-def _newest_first(library: ctypes.CDLL) -> Iterator[Definition]:
-    head = library["opsdk_paddle_ops"]
-    head.restype = ctypes.c_void_p
-    address = head()
-    while address:
-        definition = Definition.from_address(address)
-        yield definition
-        address = definition.next
-
-
 def definitions_in(library: ctypes.CDLL) -> list[Definition]:
     """In the order in which they were registered."""
-    return list(_newest_first(library))[::-1] if hasattr(library, "opsdk_paddle_ops") else []
+    if not hasattr(library, "opsdk_paddle_ops"):
+        return []
+    library.opsdk_paddle_ops.restype = ctypes.c_void_p
+    found, address = [], library.opsdk_paddle_ops()
+    while address:
+        found.append(Definition.from_address(address))
+        address = found[-1].next
+    return found[::-1]

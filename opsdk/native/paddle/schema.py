@@ -1,4 +1,4 @@
-"""An op's schema, from Paddle's spelling of it.
+"""An op's schema and the wiring of its grad op, from Paddle's spelling of them.
 
 Paddle binds by position and allows any text as a name, so names are mended here, never refused.
 """
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opsdk.declare.attrs import Attr, parse_attr
+from opsdk.declare.gradient import Gradient, Origin
 from opsdk.declare.schema import RESERVED, Schema, is_identifier
 from opsdk.declare.slots import Slot
 from opsdk.errors import InvalidArgumentError
@@ -85,3 +86,39 @@ def _attr(declaration: str, taken: set[str]) -> Attr:
         name += "_"
     taken.add(name)
     return replace(attr, name=name)
+
+
+def gradient_of(forward: Definition, backward: Definition) -> Gradient:
+    def gradients(slots: list[str]) -> list[str]:
+        return [f"{identity(slot)}@GRAD" for slot in slots]
+
+    def origin(slot: str) -> Origin:
+        if (position := position_of(slot, forward.inputs)) is not None:
+            return Origin("input", position)
+        if (position := position_of(slot, forward.outputs)) is not None:
+            return Origin("output", position)
+        if (position := position_of(slot, gradients(forward.outputs))) is not None:
+            return Origin("output_grad", position)
+        raise unmatched("input", slot)
+
+    def primal(slot: str) -> int:
+        if (position := position_of(slot, gradients(forward.inputs))) is None:
+            raise unmatched("output", slot)
+        return position
+
+    def attr(declaration: str) -> int:
+        names = list(map(attr_name, forward.attrs))
+        if attr_name(declaration) not in names:
+            raise unmatched("attr", declaration)
+        return names.index(attr_name(declaration))
+
+    def unmatched(what: str, name: str) -> InvalidArgumentError:
+        return InvalidArgumentError(
+            f"the {what} {name!r} of {backward.name} names nothing in {forward.name}"
+        )
+
+    return Gradient(
+        tuple(map(origin, backward.inputs)),
+        tuple(map(primal, backward.outputs)),
+        tuple(map(attr, backward.attrs)),
+    )
