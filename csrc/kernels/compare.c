@@ -12,26 +12,12 @@ static int32_t compare(opsdk_call *call, const char *op, comparison asked) {
   return call->for_each(call, loop, &asked, EITHER_INPUT, GRAIN_BYTES / element_size(x));
 }
 
-int32_t opsdk_equal(opsdk_call *call) {
-  return compare(call, "equal", (comparison){.relation = EQUAL});
-}
+#define DEFINE_COMPARISON(name, ...) \
+  int32_t opsdk_##name(opsdk_call *call) { return compare(call, #name, (comparison){__VA_ARGS__}); }
 
-int32_t opsdk_not_equal(opsdk_call *call) {
-  return compare(call, "not_equal", (comparison){.relation = EQUAL, .negate = true});
-}
-
-int32_t opsdk_less_than(opsdk_call *call) {
-  return compare(call, "less_than", (comparison){.relation = LESS});
-}
-
-int32_t opsdk_less_equal(opsdk_call *call) {
-  return compare(call, "less_equal", (comparison){.relation = LESS_EQUAL});
-}
-
-int32_t opsdk_greater_than(opsdk_call *call) {
-  return compare(call, "greater_than", (comparison){.relation = LESS, .swap = true});
-}
-
-int32_t opsdk_greater_equal(opsdk_call *call) {
-  return compare(call, "greater_equal", (comparison){.relation = LESS_EQUAL, .swap = true});
-}
+DEFINE_COMPARISON(equal, .relation = EQUAL)
+DEFINE_COMPARISON(not_equal, .relation = EQUAL, .negate = true)
+DEFINE_COMPARISON(less_than, .relation = LESS)
+DEFINE_COMPARISON(less_equal, .relation = LESS_EQUAL)
+DEFINE_COMPARISON(greater_than, .relation = LESS, .swap = true)
+DEFINE_COMPARISON(greater_equal, .relation = LESS_EQUAL, .swap = true)

@@ -194,5 +194,3 @@ void opsdk_set_thread_count(int32_t count) {
   thread_count = count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : count;
   if (has_surplus_worker()) wake(&pool.posted, pool.workers);
 }
-
-int32_t opsdk_thread_count(void) { return thread_count; }
