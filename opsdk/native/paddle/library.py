@@ -10,7 +10,8 @@ from opsdk.declare.gradient import Gradient
 from opsdk.declare.kernel import Registration
 from opsdk.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, named_errors
 from opsdk.native.paddle.inference import inference_of
-from opsdk.native.paddle.op import PaddleKernel, PaddleOp, Reduction
+from opsdk.native.paddle.op import PaddleOp, Reduction
+from opsdk.native.paddle.plans import PaddleKernel
 from opsdk.native.paddle.registry import Definition, definitions_in
 from opsdk.native.paddle.schema import gradient_of, schema_of, updated_inputs
 from opsdk.runtime.backend import Program
