@@ -33,6 +33,7 @@ CASES = [
     ),
     ("compare", [X, X[::-1].copy()], lambda x, y: np.where(x > y, x, y * 2)),
     ("unary", [X], lambda x: np.exp(x) + np.log(x) / (1 + np.exp(-x)) - np.sqrt(x)),
+    ("more_methods", [X], lambda x: np.minimum(np.exp(np.floor(np.log(x))), x).mT @ x),
     ("clip", [X], lambda x: x.clip(2, 4) * 2 + 1),
     ("cast", [-X], lambda x: x.astype(np.int32).astype(np.float16)),
     ("full", [X], lambda x: np.full((2, 2), 31, np.float32)),

@@ -25,13 +25,13 @@ struct InferenceCall : Arguments {
   }
 
   [[gnu::noinline]] void accept(const std::vector<Item> &answers) {
-    int64_t count = 0;
-    for (const Item &answer : answers) count += length(answer);
+    Shape words;
+    for (const Item &answer : answers) append(words, answer);
+    int64_t count = words.size();
     opsdk_tensor *output = host->outputs->tensors;
     if (int32_t status = host->allocate(host, output, facts(DataType::INT64).abi, 1, &count))
       fail(status, host->error);
-    int64_t *words = static_cast<int64_t *>(output->data);
-    for (const Item &answer : answers) words = write(answer, words);
+    std::copy(words.begin(), words.end(), static_cast<int64_t *>(output->data));
   }
 
   template <class T>
@@ -40,17 +40,13 @@ struct InferenceCall : Arguments {
   opsdk_call *host;
 
  private:
-  static int64_t length(const Shape &shape) { return 1 + shape.size(); }
-  static int64_t length(DataType) { return 2; }
-
-  static int64_t *write(const Shape &shape, int64_t *words) {
-    *words = shape.size();
-    return std::copy(shape.begin(), shape.end(), words + 1);
+  static void append(Shape &words, const Shape &shape) {
+    words.push_back(shape.size());
+    for (int64_t size : shape) words.push_back(size);
   }
-  static int64_t *write(DataType dtype, int64_t *words) {
-    words[0] = facts(dtype).abi.code;
-    words[1] = facts(dtype).abi.bits;
-    return words + 2;
+  static void append(Shape &words, DataType dtype) {
+    words.push_back(facts(dtype).abi.code);
+    words.push_back(facts(dtype).abi.bits);
   }
 };
 

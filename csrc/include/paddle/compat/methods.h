@@ -28,7 +28,30 @@ inline void Tensor::copy_(const Tensor &source, const Place &place, bool /*block
   detail::copy_elements(*this, from);
 }
 
-#define OPSDK_PD_METHOD(name, function)        \
+inline Tensor Tensor::cast(DataType dtype) const { return experimental::cast(*this, dtype); }
+
+// A method that passes its tensor and its arguments on to the function of the same name.
+#define OPSDK_PD_METHOD(name, parameters, ...)       \
+  template <class>                                   \
+  Tensor Tensor::name parameters const {             \
+    return experimental::name(*this, ##__VA_ARGS__); \
+  }
+
+OPSDK_PD_METHOD(abs, ())
+OPSDK_PD_METHOD(exp, ())
+OPSDK_PD_METHOD(log, ())
+OPSDK_PD_METHOD(floor, ())
+OPSDK_PD_METHOD(maximum, (const Tensor &y), y)
+OPSDK_PD_METHOD(minimum, (const Tensor &y), y)
+OPSDK_PD_METHOD(tile, (const IntArray &times), times)
+OPSDK_PD_METHOD(expand, (const IntArray &to), to)
+OPSDK_PD_METHOD(scale, (const Scalar &by, const Scalar &bias, bool bias_last), by, bias, bias_last)
+OPSDK_PD_METHOD(matmul, (const Tensor &y, bool flip_x, bool flip_y), y, flip_x, flip_y)
+OPSDK_PD_METHOD(sum, (const IntArray &axes, DataType dtype, bool keepdim), axes, dtype, keepdim)
+OPSDK_PD_METHOD(max, (const IntArray &axes, bool keepdim), axes, keepdim)
+#undef OPSDK_PD_METHOD
+
+#define OPSDK_PD_ARITHMETIC(name, function)    \
   template <class>                             \
   Tensor Tensor::name(const Tensor &y) const { \
     return experimental::function(*this, y);   \
@@ -38,66 +61,12 @@ inline void Tensor::copy_(const Tensor &source, const Place &place, bool /*block
     return name(detail::like(*this, y));       \
   }
 
-OPSDK_PD_METHOD(add, add)
-OPSDK_PD_METHOD(subtract, subtract)
-OPSDK_PD_METHOD(multiply, multiply)
-OPSDK_PD_METHOD(divide, divide)
-OPSDK_PD_METHOD(pow, elementwise_pow)
-#undef OPSDK_PD_METHOD
-
-template <class>
-Tensor Tensor::maximum(const Tensor &y) const {
-  return experimental::maximum(*this, y);
-}
-template <class>
-Tensor Tensor::minimum(const Tensor &y) const {
-  return experimental::minimum(*this, y);
-}
-template <class>
-Tensor Tensor::abs() const {
-  return experimental::abs(*this);
-}
-template <class>
-Tensor Tensor::exp() const {
-  return experimental::exp(*this);
-}
-template <class>
-Tensor Tensor::log() const {
-  return experimental::log(*this);
-}
-template <class>
-Tensor Tensor::floor() const {
-  return experimental::floor(*this);
-}
-inline Tensor Tensor::cast(DataType dtype) const { return experimental::cast(*this, dtype); }
-template <class>
-Tensor Tensor::tile(const IntArray &times) const {
-  return experimental::tile(*this, times);
-}
-template <class>
-Tensor Tensor::expand(const IntArray &to) const {
-  return experimental::expand(*this, to);
-}
-
-template <class>
-Tensor Tensor::scale(const Scalar &scale, const Scalar &bias, bool bias_after_scale) const {
-  return experimental::scale(*this, scale, bias, bias_after_scale);
-}
-
-template <class>
-Tensor Tensor::matmul(const Tensor &y, bool transpose_x, bool transpose_y) const {
-  return experimental::matmul(*this, y, transpose_x, transpose_y);
-}
-
-template <class>
-Tensor Tensor::sum(const IntArray &axes, DataType dtype, bool keepdim) const {
-  return experimental::sum(*this, axes, dtype, keepdim);
-}
-
-template <class>
-Tensor Tensor::max(const IntArray &axes, bool keepdim) const {
-  return experimental::max(*this, axes, keepdim);
-}
+OPSDK_PD_ARITHMETIC(add, add)
+OPSDK_PD_ARITHMETIC(subtract, subtract)
+OPSDK_PD_ARITHMETIC(multiply, multiply)
+OPSDK_PD_ARITHMETIC(divide, divide)
+OPSDK_PD_ARITHMETIC(pow, elementwise_pow)
+#undef OPSDK_PD_ARITHMETIC
 
 #define OPSDK_PD_OPERATOR(symbol, function)                                \
   OPSDK_PD_LAZY Tensor operator symbol(const Tensor &x, const Tensor &y) { \

@@ -13,6 +13,7 @@ Tensor Expression(const std::string &name, const std::vector<Tensor> &t) {
   if (name == "compare") return paddle::where(x > t[1], x, t[1] * 2);
   if (name == "unary")
     return paddle::exp(x) + paddle::log(x) * paddle::sigmoid(x) - paddle::sqrt(x);
+  if (name == "more_methods") return x.log().floor().exp().minimum(x).matmul(x, true, false);
   if (name == "clip") return paddle::clip(x, 2, 4).scale(2, 1);
   if (name == "cast") return x.cast(paddle::DataType::INT32).cast(paddle::DataType::FLOAT16);
   if (name == "full")
