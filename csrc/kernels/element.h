@@ -1,6 +1,5 @@
 /* The 15 dtypes, numbered so that they can index tables of loops. */
-#ifndef OPSDK_KERNELS_ELEMENT_H
-#define OPSDK_KERNELS_ELEMENT_H
+#pragma once
 
 #include <opsdk/kernel.h>
 
@@ -48,5 +47,3 @@ static inline int32_t refuse_dtype(opsdk_call *call, const char *op, const opsdk
   return opsdk_fail(call, OPSDK_UNIMPLEMENTED, "%s has no kernel for %s elements of %d bits", op,
                     kind, tensor->dtype.bits);
 }
-
-#endif

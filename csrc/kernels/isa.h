@@ -1,7 +1,6 @@
 /* The inner loops, of which each instruction set has its own copy. The kernels decide what to run
  * and on which thread; isa_*.c compile the loops from the templates in loops/. */
-#ifndef OPSDK_KERNELS_ISA_H
-#define OPSDK_KERNELS_ISA_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -58,5 +57,3 @@ extern const isa opsdk_baseline, opsdk_avx2;
 extern const add_loops *const opsdk_avx512_add;
 
 const isa *opsdk_current_isa(void);
-
-#endif

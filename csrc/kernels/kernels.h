@@ -1,6 +1,5 @@
 /* The loops behind the standard ops. Callers have checked shapes and dtypes. */
-#ifndef OPSDK_KERNELS_H
-#define OPSDK_KERNELS_H
+#pragma once
 
 #include <opsdk/kernel.h>
 
@@ -28,5 +27,3 @@ int32_t opsdk_less_equal(opsdk_call *call);
 int32_t opsdk_greater_than(opsdk_call *call);
 int32_t opsdk_greater_equal(opsdk_call *call);
 /* cffi reads to here. */
-
-#endif

@@ -1,6 +1,5 @@
 /* The geometry that tile and its gradient share. */
-#ifndef OPSDK_KERNELS_TILING_H
-#define OPSDK_KERNELS_TILING_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -81,5 +80,3 @@ static inline void advance(odometer *at) {
     at->source_offset -= axis->length * axis->source_stride;
   }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Copies of a small strided box of elements: how for_each fills and empties its buffers. */
-#ifndef OPSDK_RUNTIME_BOX_H
-#define OPSDK_RUNTIME_BOX_H
+#pragma once
 
 #include <stdint.h>
 
@@ -17,5 +16,3 @@ typedef struct {
  * reorders them. Where the source repeats along an axis, the destination must be a buffer with
  * slack, whose strides grow from axis to axis. */
 void opsdk_copy_box(char *to, const char *from, int64_t size, opsdk_box_axis *axes, int32_t rank);
-
-#endif

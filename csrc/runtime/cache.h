@@ -1,7 +1,6 @@
 /* When and how to write around the cache. An ordinary store first reads the line that it is about
  * to replace, which is wasted on an output that cannot stay in the cache anyway. */
-#ifndef OPSDK_RUNTIME_CACHE_H
-#define OPSDK_RUNTIME_CACHE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -54,5 +53,4 @@ static inline void copy_bypassing_cache(char *to, const char *from, int64_t byte
 
 static inline void finish_bypass(void) {}
 
-#endif
 #endif

@@ -1,6 +1,5 @@
 /* Broadcasting and strides for every element-wise kernel, the comparisons included. */
-#ifndef OPSDK_RUNTIME_LOOP_H
-#define OPSDK_RUNTIME_LOOP_H
+#pragma once
 
 #include <opsdk/kernel.h>
 
@@ -9,5 +8,3 @@
 int32_t opsdk_for_each(opsdk_call *call, opsdk_loop loop, void *context, uint64_t scalars,
                        int64_t grain);
 /* cffi reads to here. */
-
-#endif

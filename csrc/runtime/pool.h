@@ -1,6 +1,5 @@
 /* The process's one thread pool. It survives fork, and any thread may use it. */
-#ifndef OPSDK_RUNTIME_POOL_H
-#define OPSDK_RUNTIME_POOL_H
+#pragma once
 
 #include <opsdk/kernel.h>
 
@@ -11,5 +10,3 @@ void opsdk_set_thread_count(int32_t count);
 /* See opsdk_call.parallel_for. */
 void opsdk_parallel_for(int64_t count, int64_t grain, opsdk_task task, void *context);
 /* cffi reads to here. */
-
-#endif

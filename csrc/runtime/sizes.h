@@ -1,6 +1,5 @@
 /* Arithmetic on counts and sizes, which are int64 throughout. */
-#ifndef OPSDK_RUNTIME_SIZES_H
-#define OPSDK_RUNTIME_SIZES_H
+#pragma once
 
 #include <opsdk/kernel.h>
 
@@ -21,5 +20,3 @@ static inline int64_t element_size(const opsdk_tensor *tensor) { return tensor->
 static inline int64_t length_from_end(const opsdk_tensor *tensor, int32_t depth) {
   return depth < tensor->ndim ? tensor->shape[tensor->ndim - 1 - depth] : 1;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Transposes a square of elements that is one vector wide, in registers. */
-#ifndef OPSDK_RUNTIME_TRANSPOSE_H
-#define OPSDK_RUNTIME_TRANSPOSE_H
+#pragma once
 
 #include <string.h>
 
@@ -49,5 +48,3 @@ SPECIALISED void transpose_square(char *to, int64_t to_pitch, const char *from, 
 #pragma GCC unroll 16
   for (int i = 0; i < side; ++i) memcpy(to + i * to_pitch, &lines[i], SQUARE_BYTES);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Running a kernel so that a fault in it comes back as a value. */
-#ifndef OPSDK_RUNTIME_TRAP_H
-#define OPSDK_RUNTIME_TRAP_H
+#pragma once
 
 #include <opsdk/kernel.h>
 
@@ -14,5 +13,3 @@ typedef struct {
 /* Runs `kernel` on this thread alone. What it held when it faulted is leaked. */
 opsdk_outcome opsdk_trap(opsdk_kernel kernel, opsdk_call *call);
 /* cffi reads to here. */
-
-#endif

@@ -3,8 +3,7 @@
  * Axes are numbered from the innermost. A *run* is what one call of the loop covers: a part of
  * `run_axis`, and all of the axes inside it. A *block* is a stack of runs along the next axis out.
  * Threads share out the blocks, and a buffer holds one operand's part of one block. */
-#ifndef OPSDK_RUNTIME_WALK_H
-#define OPSDK_RUNTIME_WALK_H
+#pragma once
 
 #include <opsdk/kernel.h>
 #include <stdbool.h>
@@ -50,5 +49,3 @@ typedef struct {
 /* Completes a walk that has its counts and its operands' tensors. The outputs are not empty.
  * `scalars` and `grain` are those of for_each. */
 void opsdk_plan_walk(opsdk_walk *walk, uint64_t scalars, int64_t grain);
-
-#endif

@@ -1,7 +1,6 @@
 /* Vectors of VECTOR_BYTES bytes, for functions compiled with the attribute TARGET. The file that
  * includes the loops defines both. */
-#ifndef OPSDK_KERNELS_LOOPS_VECTOR_H
-#define OPSDK_KERNELS_LOOPS_VECTOR_H
+#pragma once
 
 #include <string.h>
 
@@ -54,5 +53,3 @@ INLINE void store_bypassing_cache(char *to, vector value) {
   store(to, value);
 #endif
 }
-
-#endif
