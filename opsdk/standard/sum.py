@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +12,12 @@ from opsdk.builder import OpBuilder, build_op
 from opsdk.call.op import Op
 from opsdk.declare.slots import Grad, Slot, Vec
 from opsdk.dtypes import HALF, DType, HostArray
-from opsdk.errors import InvalidArgumentError, InvalidTypeError
+from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
+from opsdk.runtime import arrays
 from opsdk.runtime.shapes import Shape
+from opsdk.runtime.tensor import Tensor
 from opsdk.runtime.tensor_array import TensorArray
 from opsdk.standard.declaring import NUMBERS, Examples, sample, standard_op
-from opsdk.standard.sum_arrays import sum_arrays
 
 _CASES = [(1, (5,)), (2, ()), (3, (4, 7)), (9, (67,)), (2, (0, 3))]
 
@@ -87,8 +90,72 @@ class Sum(Op):
     def apply(self, inputs: list[object], attrs: list[object], out: object) -> object:
         (xs,) = inputs
         if isinstance(xs, list | tuple) and any(isinstance(it, TensorArray) for it in (*xs, out)):
-            return sum_arrays(self, xs, out)
+            return _sum_arrays(self, xs, out)
         return super().apply(inputs, attrs, out)
+
+
+def _sum_arrays(op: Op, xs: Sequence[Any], out: Any) -> TensorArray:
+    """Add TensorArrays slot by slot. Nothing changes until every slot has been checked."""
+    for name, each in [*((f"xs[{n}]", x) for n, x in enumerate(xs)), ("out", out)]:
+        if not (isinstance(each, TensorArray) or (each is None and name == "out")):
+            raise InvalidArgumentError(
+                f"sum: TensorArrays cannot be mixed with tensors, and {name} is a "
+                f"{type(each).__name__}"
+            )
+    if not xs:
+        raise InvalidArgumentError("sum: xs must hold at least one array, received an empty list")
+
+    columns = [_contributors(op, xs, slot) for slot in range(max(map(len, xs)))]
+    accumulating = out is xs[0]
+    everything = [tensor for column in columns for tensor in column]
+    totals: list[Tensor | None] = []
+    for slot, column in enumerate(columns):
+        held = out[slot] if accumulating and slot < len(out) else None
+        if not column:
+            totals.append(held)
+        elif held is column[0] and _can_accumulate(held, everything):
+            totals.append(held if len(column) == 1 else op(column, out=held))
+        else:
+            totals.append(op(column))
+    if out is None:
+        return TensorArray(totals)
+    out[:] = totals
+    return out  # type: ignore[no-any-return]
+
+
+def _contributors(op: Op, xs: Sequence[TensorArray], slot: int) -> list[Tensor]:
+    found: list[Tensor] = []
+    for index, array in enumerate(xs):
+        tensor = array[slot] if slot < len(array) else None
+        if tensor is None or not tensor.size:
+            continue
+        first = found[0] if found else tensor
+        for field in "device", "dtype", "shape", "lod":
+            if getattr(tensor, field) != getattr(first, field):
+                error = InvalidTypeError if field == "dtype" else InvalidArgumentError
+                raise error(
+                    f"sum: slot {slot} of input xs[{index}] must have the "
+                    f"{field.replace('lod', 'LoD')} {getattr(first, field)}, as an earlier input "
+                    f"has, received {getattr(tensor, field)}"
+                )
+        found.append(tensor)
+    if found:
+        with named_errors(op.name):
+            op.plan(op.bind([found], {}).signature).load()
+    return found
+
+
+def _can_accumulate(held: Tensor, everything: Sequence[Tensor]) -> bool:
+    """Whether writing to `held` would change no other slot, of this array or another."""
+
+    def memory(tensor: Tensor) -> arrays.Array:
+        return tensor.numpy() if tensor.device.is_host else tensor
+
+    own = memory(held)
+    if not arrays.is_writable(own):
+        return False
+    neighbours = (each for each in everything if each.device is held.device)
+    return [arrays.overlaps(own, memory(each)) for each in neighbours].count(True) == 1
 
 
 def _sum_op(builder: OpBuilder, same_as: str | None = None) -> Op:
