@@ -14,7 +14,7 @@ from opsdk.runtime.conversion import as_array
 from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat, Nested
 from opsdk.runtime.numbers import is_number, number_as_array, number_type, promote
-from opsdk.runtime.shapes import Shape, Spec, broadcast_axes, matches, spec_of
+from opsdk.runtime.shapes import Shape, Spec, broadcast_axes, expands, matches, spec_of
 from opsdk.runtime.tensor import Tensor
 
 
@@ -90,11 +90,7 @@ def _accepted(schema: Schema, device: Device, slot: Slot, value: object, spec: S
         array = value.reshape(value.shape) if value.lod else value
     else:
         raise _disagreement(schema, slot, f"a Tensor on {device}", f"a {type(value).__name__}")
-    if (
-        slot.grad_order
-        and array.shape != spec.shape
-        and broadcast_axes(spec.shape, array.shape) is not None
-    ):
+    if slot.grad_order and expands(spec.shape, array.shape):
         array = arrays.placed(sum_to_shape(as_array(array), spec.shape), device)
     _check(schema, slot, array, spec)
     return array

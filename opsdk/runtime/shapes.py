@@ -88,3 +88,8 @@ def broadcast_axes(shape: Shape, target: Shape) -> Shape | None:
     padded = pad_left(shape, len(target))
     axes = tuple(axis for axis, size in enumerate(padded) if size != target[axis])
     return axes if all(padded[axis] == 1 for axis in axes) else None
+
+
+def expands(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` is not `target`, but broadcasts to it."""
+    return shape != target and broadcast_axes(shape, target) is not None

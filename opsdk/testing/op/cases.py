@@ -57,10 +57,6 @@ class Case(HostCall):
     def is_unusual(self) -> bool:
         return any(flavour in _UNUSUAL for flavour in self.flavours or ())
 
-    def with_flavours(self, shape: str, *more: str) -> str:
-        """The name of a generated case like this one."""
-        return " ".join([shape, *(self.flavours or ()), *more])
-
 
 def seeded(*keys: str) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(key.encode()) for key in keys])

@@ -14,7 +14,7 @@ from opsdk.dtypes import HostArray, traits
 from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.flat import Flat
-from opsdk.runtime.shapes import Shape, broadcast_axes, matches, spec_of
+from opsdk.runtime.shapes import Shape, expands, matches, spec_of
 from opsdk.testing.op import layouts
 from opsdk.testing.op.cases import THREADED_SIZE
 from opsdk.testing.op.optest import Flaw, OpTest, Unchecked
@@ -37,11 +37,7 @@ def _compare(
 def _fitted(test: OpTest, slot: str, expected: HostArray, shape: Shape) -> HostArray:
     """Like a kernel, a reference may leave a gradient in its broadcast shape."""
     is_gradient = any(each.grad_order and each.name == slot for each in test.op.schema.outputs)
-    if (
-        is_gradient
-        and expected.shape != shape
-        and broadcast_axes(shape, expected.shape) is not None
-    ):
+    if is_gradient and expands(shape, expected.shape):
         return sum_to_shape(expected, shape)
     return expected
 

@@ -195,12 +195,12 @@ class Sweep:
 
     def _shrunk(self, found: "_Found", emit: Emit) -> "_Found":
         """The same fault with as few elements as will show it."""
-        case = found.case
-        if case.flavours is None or self.names or case.size <= 1 or "broadcast" in case.flavours:
+        case, flavours = found.case, found.case.flavours
+        if flavours is None or self.names or case.size <= 1 or "broadcast" in flavours:
             return found
 
         def at(size: int) -> _Found | None:
-            last = self._try(self._generated(case.with_flavours(str(size))), emit)[-1]
+            last = self._try(self._generated(" ".join([str(size), *flavours])), emit)[-1]
             return last if isinstance(last, _Found) and last.key == found.key else None
 
         for size in range(1, min(case.size, _SCANNED + 1)):
