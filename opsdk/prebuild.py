@@ -68,10 +68,10 @@ def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str
             identity = kernel.identity(op.schema, types)
             if identity in stored or plan.dtype not in dtypes:
                 continue
+            revision = kernel.revision(op.schema, types)
+            store = partial(prebuilt.store, kernel.home, identity, revision=revision)
             try:
-                files = kernel.build(
-                    op.schema, types, partial(prebuilt.store, kernel.home, identity)
-                )
+                files = kernel.build(op.schema, types, store)
             except CompileError as error:
                 if not is_certain:
                     continue

@@ -14,6 +14,7 @@ from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet
+from opsdk.native.uses import Use, use_of
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.shapes import Spec
 
@@ -57,6 +58,10 @@ static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_da
 """
 
 _ELEMENT = """\
+#ifndef OPSDK_WIDEST /* A device without doubles names another. */
+#define OPSDK_WIDEST double
+#endif
+  {{
 {loads}
 #define return goto opsdk_done /* It ends one element, and not the loop. */
     do {{
@@ -64,7 +69,8 @@ _ELEMENT = """\
     }} while (0);
 #undef return
   opsdk_done:;
-{stores}"""
+{stores}
+  }}"""
 
 # The other names of a slot's tensor: the suffix, the type and the value.
 _FACTS = (
@@ -101,6 +107,12 @@ class Types(NamedTuple):
     @property
     def tensors(self) -> tuple[DType, ...]:
         return tuple(dtype for slot in (*self.inputs, *self.outputs) for dtype in slot)
+
+    def needs_double(self, result: DType) -> bool:
+        """Whether a result would be rounded twice, if it were computed as a float."""
+        if result.name == "bfloat16" and self.dtype.kind in "iu" and self.dtype.itemsize > 2:
+            return True
+        return result in HALF and any(it.name in ("float64", "complex128") for it in self.tensors)
 
     def alternatives(self, schema: Schema) -> Iterator["Types"]:
         """For code that uses an absent input as an index or a mask, and so does not compile."""
@@ -169,10 +181,12 @@ def _attrs(schema: Schema, real: str) -> Iterator[str]:
         yield from _attr(attr, index, real, schema)
 
 
-def _pointers(slot: Slot, record: str, c_type: str, names: Sequence[str]) -> Iterator[str]:
+def _pointers(
+    slot: Slot, record: str, c_type: str, names: Sequence[str], data: str = "({})->data"
+) -> Iterator[str]:
     """A slot of a c_kernel. A name that the author has declared is not derived as well."""
     x = slot.name
-    facts = [(x, f"{c_type} *", "({})->data")]
+    facts = [(x, f"{c_type} *", data)]
     facts += [
         (f"{x}_{end}", kind, value) for end, kind, value in _FACTS if f"{x}_{end}" not in names
     ]
@@ -207,12 +221,13 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
     sides = ("inputs", schema.inputs, types.inputs), ("outputs", schema.outputs, types.outputs)
     for side, slots, dtypes in sides:
         for index, slot in enumerate(slots):
-            c_type = _storage_type(_slot_dtype(slot, dtypes[index], types))
-            if side == "inputs" and index not in schema.inplace:
-                c_type = f"const {c_type}"
-            lines += _pointers(
-                slot, f"opsdk_record->{side}[{index}]", c_type, declared_names(schema)
-            )
+            dtype = _slot_dtype(slot, dtypes[index], types)
+            is_const = side == "inputs" and index not in schema.inplace
+            c_type, data = "const " * is_const + _storage_type(dtype), "({})->data"
+            if side == "inputs" and dtype.kind == "b":
+                data = f"opsdk_bools({{}}, {int(not is_const)})"
+            record = f"opsdk_record->{side}[{index}]"
+            lines += _pointers(slot, record, c_type, declared_names(schema), data)
     headers = ["body", "parallel"] if is_parallel(body, preamble) else ["body"]
     return _BODY.format(
         includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
@@ -230,32 +245,70 @@ def real_type(dtype: DType) -> str:
     return "float" if compute_type(dtype).startswith("float") else "double"
 
 
-def one_element(schema: Schema, types: Types, body: Snippet) -> tuple[list[str], str]:
+def slot_use(slot: Slot, body: Snippet, preamble: Snippet) -> Use:
+    return use_of(slot.name, body, preamble, is_array=slot.vec)
+
+
+def _own_attrs(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> dict[str, str]:
+    """The type of each attr that an element could change, and so has its own copy of."""
+    own = {}
+    for attr in (attr for attr in schema.attrs if not attr.is_list):
+        if attr.scalar is not str:
+            is_float = attr.scalar is float
+            own[attr.name] = real_type(types.dtype) if is_float else _ATTRS[attr.scalar][0]
+        elif Use.WRITTEN in use_of(attr.name, body, preamble):
+            own[attr.name] = f"__typeof__(&*{attr.name})"  # Its address space is the device's.
+    return own
+
+
+def one_element(
+    schema: Schema, types: Types, body: Snippet, preamble: Snippet
+) -> tuple[list[str], str]:
     """Constants, and the statements that use them to compute element `opsdk_i` of each output."""
     pointers = (f"opsdk_{k}" for k in range(len(types.tensors)))
     constants, loads, stores = [], [], []
+    uses = {slot: slot_use(slot, body, preamble) for slot in (*schema.inputs, *schema.outputs)}
 
     def scalars(slot: Slot, count: int) -> list[str]:
         return [f"{slot.name}[{k}]" for k in range(count)] if slot.vec else [slot.name] * count
 
-    def declare(slot: Slot, dtypes: Sequence[DType], values: Sequence[str]) -> None:
-        c_type, x = compute_type(_slot_dtype(slot, dtypes, types)), slot.name
-        initial = ", ".join(values) or "0"
-        loads.append(f"{c_type} {x}{f'[{max(len(dtypes), 1)}]' * slot.vec} = {{{initial}}};")
-        for name, needed in (f"{x}_size", slot.vec), (f"has_{x}", slot.optional):
+    def declare(slot: Slot, dtypes: Sequence[DType], c_type: str, values: Sequence[str]) -> None:
+        size = f"[{max(len(dtypes), 1)}]" * slot.vec
+        loads.append(f"{c_type} {slot.name}{size} = {{{', '.join(values) or '0'}}};")
+
+    def result_type(dtype: DType, use: Use) -> str:
+        is_wide = types.needs_double(dtype) and Use.ADDRESSED not in use
+        return "OPSDK_WIDEST" if is_wide else compute_type(dtype)
+
+    for name, c_type in _own_attrs(schema, types, body, preamble).items():
+        constants.append(f"{c_type} const opsdk_attr_{name} = {name};")
+        loads.append(f"{c_type} {name} = opsdk_attr_{name};")
+
+    for slot, dtypes in zip(uses, (*types.inputs, *types.outputs), strict=True):
+        for name, needed in (f"{slot.name}_size", slot.vec), (f"has_{slot.name}", slot.optional):
             if needed and name not in declared_names(schema):
                 constants.append(f"enum {{ {name} = {len(dtypes)} }};")
 
-    for slot, dtypes in zip(schema.inputs, types.inputs, strict=True):
-        declare(slot, dtypes, [f"OPSDK_LOAD({next(pointers)}, opsdk_i)" for _ in dtypes])
+    # An in-place pair is one variable, unless the input's name is only read, for its old value.
+    outputs = dict(zip(schema.inplace, schema.outputs, strict=True))
+    for index, (slot, dtypes) in enumerate(zip(schema.inputs, types.inputs, strict=True)):
+        dtype, output = _slot_dtype(slot, dtypes, types), outputs.get(index)
+        c_type = compute_type(dtype)
+        if output and Use.WRITTEN in uses[slot]:
+            c_type = result_type(dtype, uses[slot] | uses[output])
+        elif output and uses[output]:
+            c_type = f"const {c_type}"  # A write that the text hides is an error, and is not lost.
+        declare(slot, dtypes, c_type, [f"OPSDK_LOAD({next(pointers)}, opsdk_i)" for _ in dtypes])
+
     for slot, dtypes, source in zip(schema.outputs, types.outputs, schema.inplace, strict=True):
-        holder = slot
-        if source is None:
-            declare(slot, dtypes, [])
-        elif body.mentions(slot.name):
-            declare(slot, dtypes, scalars(schema.inputs[source], len(dtypes)))
-        else:  # The author updates the buffer under its input's name.
-            holder = schema.inputs[source]
+        holder = slot if source is None else schema.inputs[source]
+        if holder is slot or (uses[slot] and Use.WRITTEN not in uses[holder]):
+            c_type = result_type(_slot_dtype(slot, dtypes, types), uses[slot])
+            declare(slot, dtypes, c_type, [] if holder is slot else scalars(holder, len(dtypes)))
+            holder = slot
+        elif uses[slot]:
+            loads += [f"#undef {slot.name}", f"#define {slot.name} ({holder.name})"]
+            stores.append(f"#undef {slot.name}")
         for value in scalars(holder, len(dtypes)):
             stores.append(f"OPSDK_STORE({next(pointers)}, opsdk_i, {value});")
 
@@ -265,7 +318,7 @@ def one_element(schema: Schema, types: Types, body: Snippet) -> tuple[list[str],
 
 
 def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
-    constants, element = one_element(schema, types, body)
+    constants, element = one_element(schema, types, body, preamble)
     pointers = [
         f"{_storage_type(dtype)} *const opsdk_{k} = opsdk_data[{k}];"
         for k, dtype in enumerate(types.tensors)

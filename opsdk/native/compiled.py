@@ -1,6 +1,7 @@
 """What all kernels in C have in common."""
 
 import ctypes
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import ClassVar, TypeVar
 
 from opsdk.declare.kernel import ProgramKernel
 from opsdk.declare.schema import Schema
-from opsdk.errors import CompileError, UnavailableError
+from opsdk.errors import CompileError, OpError, UnavailableError
 from opsdk.native.build import loader, prebuilt
 from opsdk.native.build.recipe import Recipe
 from opsdk.native.codegen import Types
@@ -18,6 +19,11 @@ from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
 
 T = TypeVar("T")
+
+_OUTDATED = (
+    "was prebuilt by an older opsdk, and may give wrong results that have since been corrected. "
+    "Install a C compiler, or prebuild its package again"
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +48,10 @@ class CKernel(ProgramKernel):
     def explain(self, schema: Schema, types: Types, errors: str) -> str:
         """The message for a build that has failed."""
 
+    def revision(self, schema: Schema, types: Types) -> int:
+        """The oldest revision of opsdk's generated code that gives this kernel right results."""
+        return 0
+
     def build(self, schema: Schema, types: Types, make: Callable[[Recipe], T]) -> T:
         """What `make` makes of its recipe."""
         try:
@@ -53,17 +63,21 @@ class CKernel(ProgramKernel):
             raise CompileError(self.explain(schema, types, str(error))) from None
 
     def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
-        if library := prebuilt.find(self.home, self.identity(schema, types)):
+        identity = self.identity(schema, types)
+        if library := prebuilt.find(self.home, identity, self.revision(schema, types)):
             return loader.open_library(library)
         try:
             return self.build(schema, types, loader.build_and_open)
-        except UnavailableError as error:
-            if not (self.home / prebuilt.FOLDER).is_dir():
-                raise
-            raise UnavailableError(
-                f"its package was not prebuilt for ({types.of_inputs(schema)}), or the kernel has "
-                f"changed since. So {error}"
-            ) from None
+        except OpError as error:
+            if outdated := prebuilt.find(self.home, identity):
+                warnings.warn(f"{self} {_OUTDATED}", RuntimeWarning, stacklevel=1)
+                return loader.open_library(outdated)
+            if isinstance(error, UnavailableError) and (self.home / prebuilt.FOLDER).is_dir():
+                raise UnavailableError(
+                    f"its package was not prebuilt for ({types.of_inputs(schema)}), or the kernel "
+                    f"has changed since. So {error}"
+                ) from None
+            raise
 
 
 def c_program(address: int, schema: Schema) -> Program:

@@ -68,7 +68,7 @@ def _parameters(schema: Schema, dtype: DType) -> Iterator[Parameter]:
 
 
 def element_of(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> Element:
-    constants, statements = codegen.one_element(schema, types, body)
+    constants, statements = codegen.one_element(schema, types, body, preamble)
     return Element(
         origin=str(body.site),
         tensors=types.tensors,

@@ -17,6 +17,7 @@ from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
 from opsdk.native.element import element_of
 from opsdk.native.snippet import Snippet, relocate
+from opsdk.native.uses import Use, use_of
 from opsdk.runtime.backend import Program
 from opsdk.runtime.shapes import broadcast_axes
 
@@ -52,6 +53,12 @@ class GeneratedKernel(CKernel):
             [[attr.name, attr.type_name] for attr in schema.attrs],
             schema.inplace,
         ]
+
+    def revision(self, schema: Schema, types: Types) -> int:
+        """Revision 0 misread bool bytes above 1, and rounded a double to a half twice."""
+        reads_bools = any(dtype.kind == "b" for slot in types.inputs for dtype in slot)
+        narrows = any(types.needs_double(dtype) for slot in types.outputs for dtype in slot)
+        return int(reads_bools or narrows)
 
     def explain(self, schema: Schema, types: Types, errors: str) -> str:
         dtypes = types.dtype if len(set(types.tensors)) == 1 else f"({types.of_inputs(schema)})"
@@ -109,6 +116,15 @@ class ElementwiseKernel(GeneratedKernel):
                 raise InvalidArgumentError(
                     f"{self} never sets '{slot.name}'; add {slot.name} = ...;"
                 )
+
+    def revision(self, schema: Schema, types: Types) -> int:
+        """Revision 0 also kept a changed attr, and lost a write to an in-place input."""
+        text = self.body, self.preamble
+        uses = [use_of(name, *text) for name in schema.attr_names]
+        for slot, source in zip(schema.outputs, schema.inplace, strict=True):
+            if source is not None and self.body.mentions(slot.name):
+                uses.append(codegen.slot_use(schema.inputs[source], *text))
+        return max(super().revision(schema, types), int(any(Use.WRITTEN in it for it in uses)))
 
     def build_recipe(self, schema: Schema, types: Types) -> Recipe:
         text = codegen.elementwise_source(schema, types, self.body, self.preamble)

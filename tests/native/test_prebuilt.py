@@ -172,3 +172,32 @@ def test_only_the_newer_target_uses_avx(original):
 
     assert not any(map(uses_avx, original.glob("_prebuilt/*.x86-64.so")))
     assert any(map(uses_avx, original.glob("_prebuilt/*.x86-64-v3.so")))
+
+
+CORRECTED = """
+import numpy as np, opsdk
+def op(name, statements):
+    builder = opsdk.build_op(name).Inputs(["X"]).Outputs(["Out"]).Attrs(["a: int = 1"])
+    return builder.SetKernelFn(opsdk.dispatch_types("int64")(opsdk.elementwise(statements))).Build()
+plain, changing = op("plain", "out = x + a;"), op("changing", "out = x + ++a;")
+"""
+
+
+def test_a_library_from_before_a_correction_serves_only_where_nothing_compiles(tmp_path, cache_dir):
+    (tmp_path / "pack").mkdir()
+    (tmp_path / "pack/__init__.py").write_text(CORRECTED)
+    run_python("-m", "opsdk", "prebuild", tmp_path)
+    shutil.rmtree(cache_dir)
+
+    def call(**environment):
+        code = "from pack import *; print(plain(1), changing(1))"
+        done = run_python(code, cwd=tmp_path, **environment)
+        return done.stdout, done.stderr.count("older opsdk"), len(list(cache_dir.glob("*/*.so")))
+
+    assert call(CC="absent") == ("2 3\n", 0, 0)
+    for manifest in tmp_path.glob("pack/_prebuilt/*.json"):
+        record = json.loads(manifest.read_text())
+        record.pop("revision", None)
+        manifest.write_text(json.dumps(record))
+    assert call(CC="absent") == ("2 3\n", 1, 0)
+    assert call() == ("2 3\n", 0, 1)

@@ -3,6 +3,9 @@
 This is a stored format. A folder `_prebuilt` holds KEY.json for each kernel, and a library
 KEY.ARCH.so for each architecture. The key covers what the author wrote, and nothing that opsdk
 generates, so a later opsdk finds the same libraries. They depend on the C ABI alone.
+
+Where opsdk once generated wrong code for a kernel, the manifest of a corrected library says so by
+its "revision".
 """
 
 import hashlib
@@ -34,7 +37,7 @@ def _key(identity: object) -> str:
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
 
-def find(home: Path, identity: object) -> Path | None:
+def find(home: Path, identity: object, revision: int = 0) -> Path | None:
     """The best library for this processor, if `home` came with one that is current."""
     if not home.is_absolute():  # Code from a prompt has no folder, and the current one is not it.
         return None
@@ -47,6 +50,8 @@ def find(home: Path, identity: object) -> Path | None:
         raise CompileError(
             f"{folder} has format {record['format']}, and this opsdk reads {_FORMAT}; upgrade opsdk"
         )
+    if record.get("revision", 0) < revision:
+        return None
     # A wheel may leave its headers out, but one that is there must not have changed.
     for name, digest in record["inputs"].items():
         if cache.digest(home / name) not in (digest, None):
@@ -73,7 +78,7 @@ def listing_sources(package: Path) -> Iterator[None]:
     listing.write_text("".join(lines), encoding="utf-8")
 
 
-def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:
+def store(home: Path, identity: object, recipe: Recipe, revision: int = 0) -> list[Path]:
     """Build a recipe for each of this machine's architectures, and return the files written."""
     folder, key = home / FOLDER, _key(identity)
     folder.mkdir(exist_ok=True)
@@ -92,5 +97,6 @@ def store(home: Path, identity: object, recipe: Recipe) -> list[Path]:
     }
     digests = {arch: cache.digest(path) for arch, path in libraries.items()}
     manifest = folder / f"{key}.json"
-    manifest.write_text(json.dumps({"format": _FORMAT, "libraries": digests, "inputs": own}))
+    record = {"format": _FORMAT, "libraries": digests, "inputs": own}
+    manifest.write_text(json.dumps(record | ({"revision": revision} if revision else {})))
     return [manifest, *libraries.values()]

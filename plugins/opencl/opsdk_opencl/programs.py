@@ -21,7 +21,7 @@ def read(*names: str) -> str:
 
 @lru_cache(maxsize=512)
 def program(source: str, dtype: np.dtype[Any]) -> Program:
-    start = f"#define OPSDK_DATA opsdk_{dtype}\n{read('types')}"
+    start = f"#define OPSDK_DATA opsdk_{dtype}\n#define OPSDK_DATA_IS_{dtype}\n{read('types')}"
     return Program("opencl", f'{start}#line 1 "source"\n{source}')
 
 

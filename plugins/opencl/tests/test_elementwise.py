@@ -84,3 +84,32 @@ def test_a_build_error_names_the_kernel_and_the_cause(on_device):
 def test_complex_numbers_are_refused_and_not_taken_for_vectors(on_device):
     with pytest.raises(NotImplementedError, match="no complex arithmetic"):
         declare("out = x * x;").Build()(on_device([1j]))
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [("x += 1; if (local > 100) local = 100;", [2, 100]), ("local = 2 * x; local += x;", [3, 300])],
+)
+def test_in_place_goes_by_both_names(statements, expected, on_device):
+    op = declare(statements, outputs=["Local"]).SetInplaceMap({"X": "Local"}).Build()
+    assert op(on_device([1, 100])).numpy().tolist() == expected
+
+
+def test_each_element_has_its_own_attrs_of_cs_types(on_device):
+    statements = "rate /= 0.5; flag += 2; ++text; out = rate + flag + *text;"
+    op = declare(statements, attrs=["rate: float", "flag: bool", "text: str"]).Build()
+    assert op(on_device(np.ones(300)), 1, False, "ab").numpy().tolist() == [3 + ord("b")] * 300
+
+
+def test_any_bool_byte_but_0_is_true(on_device):
+    x, true = on_device(np.uint8([2, 255, 0]).view(bool)), on_device([True])
+    assert declare("out = !x;").Build()(x).numpy().tolist() == [False, False, True]
+    assert opsdk.ops.equal(x, true).numpy().tolist() == [True, True, False]
+    assert opsdk.ops.greater_than(x, true).numpy().tolist() == [False] * 3
+
+
+@pytest.mark.parametrize(("dtype", "step"), [("float16", 2**-10), ("bfloat16", 2**-7)])
+def test_a_double_is_rounded_to_a_half_once(dtype, step, on_device):
+    op = declare("out = x;").SetInferDtypeFn(lambda x: dtype).Build()
+    x = 1 + np.array([step / 2 + 2**-40, step / 2, 3 * step / 2 - 2**-40, np.inf])
+    assert op(on_device(x)).numpy().astype(float).tolist() == [1 + step, 1, 1 + step, np.inf]

@@ -26,6 +26,36 @@ static inline void *opsdk_size_output(opsdk_tensor *out, const char *name, int32
   return out->data;
 }
 
+/* The bits that are set in any element of a bool tensor's first `ndim` axes, each of whose
+ * positions starts `run` adjacent bytes. With a `to`, it writes them there as 0 and 1. */
+static inline uint8_t opsdk_scan_bools(const opsdk_tensor *x, int32_t ndim, int64_t run,
+                                       int64_t offset, uint8_t *to) {
+  const uint8_t *from = (const uint8_t *)x->data + offset;
+  uint8_t bits = 0;
+  if (ndim)
+    for (int64_t i = 0; i < x->shape[ndim - 1]; ++i)
+      bits |= opsdk_scan_bools(x, ndim - 1, run, offset + i * x->strides[ndim - 1], to);
+  else if (to)
+    for (int64_t i = 0; i < run; ++i) to[offset + i] = from[i] != 0;
+  else
+    for (int64_t i = 0; i < run; ++i) bits |= from[i];
+  return bits;
+}
+
+/* A bool input's data as C needs it, with no byte but 0 and 1. Others are rare, and cost a copy. */
+static inline void *opsdk_bools(const opsdk_tensor *x, bool in_place) {
+  int32_t ndim = x->ndim;
+  int64_t run = 1, lowest = 0, highest = 0;
+  for (; ndim && (x->strides[ndim - 1] == run || x->shape[ndim - 1] == 1); --ndim)
+    run *= x->shape[ndim - 1];
+  if (!opsdk_numel(x) || opsdk_scan_bools(x, ndim, run, 0, NULL) <= 1) return x->data;
+  for (int32_t axis = 0; axis < x->ndim; ++axis)
+    *(x->strides[axis] < 0 ? &lowest : &highest) += (x->shape[axis] - 1) * x->strides[axis];
+  uint8_t *to = in_place ? x->data : (uint8_t *)opsdk_scratch(highest - lowest + 1, 1) - lowest;
+  opsdk_scan_bools(x, ndim, run, 0, to);
+  return to;
+}
+
 /* Memory for `count` values, which lasts for this call. */
 #define OPSDK_SCRATCH(type, count) ((type *)opsdk_scratch(count, sizeof(type)))
 

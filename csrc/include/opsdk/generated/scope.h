@@ -67,18 +67,37 @@ __attribute__((noreturn, cold, unused)) static void opsdk_leave(int32_t status, 
 /* `value` if it is a `type`, and else a placeholder: each arm of a _Generic must compile. */
 #define OPSDK_IF_TYPE(type, value) _Generic((value), type: (value), default: (type){0})
 
+/* C takes a bool's byte for 0 or 1, while to NumPy any other byte is true as well. */
+static inline bool opsdk_truth(const void *byte) { return *(const unsigned char *)byte != 0; }
+
+/* A float that rounds to the same half as `value` does, which the nearest float may not: it keeps
+ * 13 bits, and sets the last of them if any is dropped. */
+static inline float opsdk_round_to_odd(double value) {
+  uint64_t bits, dropped = ((uint64_t)1 << 40) - 1;
+  memcpy(&bits, &value, sizeof bits);
+  bits = (bits | ((bits & dropped) + dropped)) & ~dropped;
+  memcpy(&value, &bits, sizeof value);
+  return (float)value;
+}
+
+static inline float opsdk_as_float(float value) { return value; }
+
+#define OPSDK_TOWARDS_HALF(value) \
+  _Generic((value), float: opsdk_as_float, default: opsdk_round_to_odd)(value)
+
 /* x[i], with a half type widened to float. */
 #define OPSDK_LOAD(x, i)                                                          \
   _Generic((x)[0],                                                                \
       opsdk_float16: opsdk_from_float16(OPSDK_IF_TYPE(opsdk_float16, (x)[i])),    \
       opsdk_bfloat16: opsdk_from_bfloat16(OPSDK_IF_TYPE(opsdk_bfloat16, (x)[i])), \
+      bool: opsdk_truth(&(x)[i]),                                                 \
       default: (x)[i])
 
-/* out[i] = value, rounded to a half type if that is what `out` holds. */
-#define OPSDK_STORE(out, i, value)               \
-  ((out)[i] = _Generic((out)[0],                 \
-       opsdk_float16: opsdk_to_float16(value),   \
-       opsdk_bfloat16: opsdk_to_bfloat16(value), \
+/* out[i] = value, rounded once to a half type if that is what `out` holds. */
+#define OPSDK_STORE(out, i, value)                                   \
+  ((out)[i] = _Generic((out)[0],                                     \
+       opsdk_float16: opsdk_to_float16(OPSDK_TOWARDS_HALF(value)),   \
+       opsdk_bfloat16: opsdk_to_bfloat16(OPSDK_TOWARDS_HALF(value)), \
        default: (value)))
 
 #endif

@@ -18,6 +18,7 @@ typedef double opsdk_widest;
 #else
 typedef float opsdk_widest;
 #endif
+#define OPSDK_WIDEST opsdk_widest
 
 /* OpenCL's abs is only for integers, and makes them unsigned. */
 OPSDK_OVERLOAD int opsdk_abs(int x) { return abs(x); }

@@ -20,11 +20,17 @@ ORDERED(double)
 COMPLEX(double2)
 #endif
 
+#ifdef OPSDK_DATA_IS_bool
+typedef bool operand; /* Any byte but 0 is true. */
+#else
+typedef acc_t operand;
+#endif
+
 #define COMPARE(name, kind)                                                           \
   kernel void name(global const data_t *x, global const data_t *y, global uchar *out, \
                    opsdk_table walks, int outcomes) {                                 \
-    acc_t left = OPSDK_LOAD(x, opsdk_position(walks, 0, kind));                       \
-    acc_t right = OPSDK_LOAD(y, opsdk_position(walks, 1, kind));                      \
+    operand left = OPSDK_LOAD(x, opsdk_position(walks, 0, kind));                     \
+    operand right = OPSDK_LOAD(y, opsdk_position(walks, 1, kind));                    \
     out[opsdk_place(walks, 2)] = (outcome(left, right) & outcomes) != 0;              \
   }
 

@@ -55,6 +55,25 @@ OPSDK_OVERLOAD void opsdk_store(__global opsdk_bfloat16 *out, float value) {
   out->bits = (value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+#ifdef cl_khr_fp64
+/* A float that rounds to the same half as `value` does, which the nearest float may not: it keeps
+ * 13 bits, and sets the last of them if any is dropped. */
+static inline float opsdk_round_to_odd(double value) {
+  ulong bits = as_ulong(value), dropped = (1UL << 40) - 1;
+  return as_double((bits | ((bits & dropped) + dropped)) & ~dropped);
+}
+
+/* For what a float cannot hold. */
+#define OPSDK_WIDE(type)                                                      \
+  OPSDK_OVERLOAD void opsdk_store(__global opsdk_float16 *out, type value) {  \
+    opsdk_store(out, opsdk_round_to_odd(value));                              \
+  }                                                                           \
+  OPSDK_OVERLOAD void opsdk_store(__global opsdk_bfloat16 *out, type value) { \
+    opsdk_store(out, opsdk_round_to_odd(value));                              \
+  }
+OPSDK_WIDE(double) OPSDK_WIDE(int) OPSDK_WIDE(uint) OPSDK_WIDE(long) OPSDK_WIDE(ulong)
+#endif
+
 #ifdef OPSDK_DATA
 typedef OPSDK_DATA data_t;
 typedef __typeof__(opsdk_load((__global data_t *)0)) acc_t;
