@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,11 @@ class Activity:
     duration: float = 0.0
     nbytes: int = 0
     fell_back_from: str | None = None
+    thread: int = 0
+
+    @property
+    def end(self) -> float:
+        return self.start + self.duration
 
 
 @dataclass
@@ -87,7 +92,7 @@ class Profile:
         processes: dict[str, int] = {}
         lanes: dict[tuple[str, str], int] = {}
         events: list[dict[str, object]] = []
-        for each in sorted(self.activities, key=lambda each: each.start):
+        for each, lane in _laid_out(self.activities):
             details = {"bytes": each.nbytes, "site": each.site}
             if each.fell_back_from:
                 details["fell_back_from"] = each.fell_back_from
@@ -100,7 +105,7 @@ class Profile:
                     "dur": each.duration * 1e6,
                     "pid": processes.setdefault(each.device, len(processes) + 1),
                     # A thread whose id is its process's would be shown as the main one.
-                    "tid": lanes.setdefault((each.device, each.lane), len(lanes) + 1001),
+                    "tid": lanes.setdefault((each.device, lane), len(lanes) + 1001),
                     "args": details,
                 }
             )
@@ -125,6 +130,27 @@ class Profile:
         Path(path).write_text(json.dumps(self.chrome_trace()), encoding="utf-8")
 
 
+def _laid_out(activities: Iterable[Activity]) -> Iterator[tuple[Activity, str]]:
+    """Each activity, with a lane on which it overlaps nothing but the calls that made it.
+
+    A viewer takes a lane for a stack of calls, so threads that share a stream spill into more.
+    """
+    lanes: dict[tuple[str, str], list[list[Activity]]] = {}
+    for each in sorted(activities, key=lambda each: (each.start, -each.end)):
+        stacks = lanes.setdefault((each.device, each.lane), [])
+        stacks[:] = [[it for it in stack if it.end > each.start] for stack in stacks]
+        within = [it for it in stacks if it and _is_within(each, it[-1])]
+        if not within and all(stacks):
+            stacks.append([])
+        row = stacks.index(within[0] if within else [])
+        stacks[row].append(each)
+        yield each, f"{each.lane} #{row + 1}" if row else each.lane
+
+
+def _is_within(inner: Activity, outer: Activity) -> bool:
+    return inner.thread == outer.thread and inner.end <= outer.end
+
+
 def _finish(stream: Stream) -> None:
     """Wait for a stream. Its errors are kept for the wait at which the program would see them."""
     with stream.device.scheduler.lock:
@@ -147,6 +173,7 @@ class _Recorder:
         _finish(stream)
         start = time.perf_counter() - self._origin
         activity = Activity(name, category, str(stream.device), lane, site, start)
+        activity.thread = threading.get_ident()
         try:
             yield activity
             _finish(stream)

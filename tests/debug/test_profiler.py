@@ -1,9 +1,11 @@
 import json
+import threading
 
 import numpy as np
 import pytest
 
 import opsdk
+from opsdk.debug.profiler import Activity, Profile
 from support import make_op
 
 
@@ -56,3 +58,35 @@ def test_queued_work_runs_within_its_call_but_its_error_waits(simulated):
         assert simulated.current_stream().record().done()
     with pytest.raises(ValueError, match="negative"):
         y.numpy()
+
+
+def lanes_of(profile):
+    events = profile.chrome_trace()["traceEvents"]
+    return {each["name"]: each["tid"] for each in events if each["ph"] == "X"}
+
+
+def test_calls_that_overlap_have_a_lane_each_unless_one_made_the_other():
+    both, inner = threading.Barrier(2), make_op(lambda x: -x, name="inner")
+
+    def meet(x):
+        both.wait(10)
+        return -x
+
+    ops = make_op(meet, name="a"), make_op(lambda x: meet(inner(x)), name="b")
+    threads = [threading.Thread(target=op, args=[np.ones(1)], name="worker") for op in ops]
+    with opsdk.profile() as profile:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    lanes = lanes_of(profile)
+    assert lanes["a"] != lanes["b"] == lanes["inner"]
+
+
+def test_a_lane_is_used_again_once_it_is_free():
+    profile = Profile()
+    for name, start, duration, thread in ("a", 0, 2, 1), ("b", 1, 3, 2), ("c", 2, 1, 1):
+        activity = Activity(name, "op", "npu:0", "stream", "", start, duration, thread=thread)
+        profile.activities.append(activity)
+    lanes = lanes_of(profile)
+    assert lanes["a"] == lanes["c"] != lanes["b"]
