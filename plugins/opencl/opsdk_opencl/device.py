@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from pyopencl import cltypes
 
 import opsdk
 from opsdk import Span, errors
@@ -41,7 +40,7 @@ class OpenClStream(opsdk.BackendStream):
         cl.enqueue_copy(self._queue, dst.handle, src.handle, **ends)
 
     def launch(self, loaded: Any, call: opsdk.Call) -> None:
-        kernels, element = loaded
+        kernels, element, most = loaded
         memory, name, ranges, *values = element_attrs(element, call) if element else call.attrs
         arguments = [self._argument(each) for each in (*memory, *values)]
         given = [each.dtype.name if isinstance(each, np.generic) else "array" for each in arguments]
@@ -52,6 +51,7 @@ class OpenClStream(opsdk.BackendStream):
             if len(given) != len(expected) or not all(map(_fits, given, expected)):
                 raise TypeError(f"it takes {expected}, and received {given}")
             for grid, group, offset in ranges:
+                group = (np.gcd(group[0], most), 1) if offset else group  # Authors give no offset.
                 kernel(self._queue, grid, group, *arguments, global_offset=offset)
         except (TypeError, cl.LogicError) as error:
             raise errors.InvalidArgumentError(f"cannot launch the kernel {name}: {error}") from None
@@ -111,14 +111,16 @@ class OpenClDevice(opsdk.BackendDevice):
         except cl.RuntimeError as error:
             what = f"the C kernel at {element.origin}" if element else "the kernel"
             raise errors.CompileError(f"{what} did not build for OpenCL:\n{error}") from None
-        return {it.function_name: (it, [*_kinds(it)]) for it in built.all_kernels()}, element
+        size, kernels = cl.kernel_work_group_info.WORK_GROUP_SIZE, built.all_kernels()
+        most = min((it.get_work_group_info(size, *built.devices) for it in kernels), default=1)
+        return {it.function_name: (it, [*_kinds(it)]) for it in kernels}, element, most
 
 
 def _kinds(kernel: cl.Kernel) -> Iterator[str]:
     """For each parameter "array", a dtype, or "value" for a type that is none of OpenCL's own."""
     info, private = cl.kernel_arg_info, cl.kernel_arg_address_qualifier.PRIVATE
     for n in range(kernel.num_args):
-        dtype = np.dtype(getattr(cltypes, str(kernel.get_arg_info(n, info.TYPE_NAME)), "V"))
+        dtype = np.dtype(getattr(cl.cltypes, str(kernel.get_arg_info(n, info.TYPE_NAME)), "V"))
         is_array = kernel.get_arg_info(n, info.ADDRESS_QUALIFIER) != private
         yield "array" if is_array else "value" if dtype.kind == "V" else dtype.name
 

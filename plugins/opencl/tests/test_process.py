@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 
 def run(code):
     command = [sys.executable, "-c", textwrap.dedent(code)]
@@ -46,3 +48,20 @@ def test_a_forked_child_gets_an_error_and_keeps_the_cpu():
     """)
     refusal = 'opencl:0 does not survive fork; start processes with "spawn"'
     assert printed.splitlines() == [refusal] * 5 + ["[1 1]", "0 40.0"]
+
+
+SMALL_GROUPS = """
+import numpy as np, opsdk
+op = opsdk.build_op("op").Inputs(["X", "Y"]).Outputs(["Out"])
+op = op.SetKernelFn(opsdk.elementwise("out = x + y;")).Build()
+x = np.arange(1800, dtype=np.int32).reshape(3, 600)
+for y in x, x[0], x[:, :1]:
+    assert (op(*(opsdk.to_tensor(it, "opencl") for it in (x, y))).numpy() == x + y).all()
+assert (opsdk.ops.tile(opsdk.to_tensor(x, "opencl"), [2]).numpy() == np.tile(x, 2)).all()
+"""
+
+
+@pytest.mark.parametrize("most", ["8", "96"])
+def test_a_device_with_small_groups_runs_every_walk(most, monkeypatch):
+    monkeypatch.setenv("POCL_MAX_WORK_GROUP_SIZE", most)
+    run(SMALL_GROUPS)
