@@ -1,6 +1,5 @@
 """Compiled kernels. csrc/call/ launches them, and this tells it what it needs from Python."""
 
-import os
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import NoReturn, Self
@@ -9,6 +8,7 @@ from opsdk import _call, errors
 from opsdk._native import ffi, lib
 from opsdk.dtypes import from_dlpack_type
 from opsdk.runtime import arrays, settings
+from opsdk.runtime.cores import usable_cores
 from opsdk.runtime.device import Device
 from opsdk.runtime.shapes import Shape
 
@@ -42,9 +42,8 @@ def address_of(pointer: object) -> int:
 
 
 def thread_count() -> int:
-    """How many threads C kernels use: OPSDK_NUM_THREADS, or one for each core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    default = min(cores or 1, _MOST_THREADS)
+    """How many threads C kernels use: OPSDK_NUM_THREADS, or one for each usable core."""
+    default = min(usable_cores(), _MOST_THREADS)
     return settings.count("OPSDK_NUM_THREADS", default, range(1, _MOST_THREADS + 1))
 
 
