@@ -15,7 +15,7 @@ from opsdk.call.signature import Signature
 from opsdk.declare.attrs import AttrValue
 from opsdk.dtypes import ALL, DType, DTypeSet
 from opsdk.errors import CompileError, NotFoundError, named_errors
-from opsdk.native.build import prebuilt
+from opsdk.native.build import failures, prebuilt
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel
 from opsdk.runtime import lookup
@@ -37,7 +37,7 @@ def prebuild(ops: Sequence[Op], root: Path) -> dict[str, list[str]]:
     wanted = [op for op in forward if _needs_building(op, root)]
     built: dict[str, list[str]] = {}
     current: set[Path] = set()
-    with prebuilt.listing_sources(root) if wanted else nullcontext():
+    with failures.needing_room(root), prebuilt.listing_sources(root) if wanted else nullcontext():
         for op, calls in itertools.chain.from_iterable(map(_with_grad_ops, wanted)):
             with named_errors(op.name):
                 for dtypes, files in _store(op, calls, root):

@@ -24,6 +24,13 @@ def _compiler(*, cxx: bool) -> str:
         return f"none: {error}"
 
 
+def _cache() -> str:
+    try:
+        return str(cache.location())
+    except OpError as error:
+        return f"none: {error}"
+
+
 def _info() -> dict[str, Any]:
     devices = [
         {
@@ -54,7 +61,7 @@ def _info() -> dict[str, Any]:
             "cxx_compiler": _compiler(cxx=True),
             "instruction_set": instruction_set(),
             "threads": thread_count(),
-            "cache": str(cache.location()),
+            "cache": _cache(),
         },
     }
 

@@ -31,6 +31,7 @@ _BODY = """\
 {imaginary_unit}typedef {data_t} data_t;
 typedef {acc_t} acc_t;
 {preamble}
+{name_checks}
 static void opsdk_body(void *opsdk_context) {{
   opsdk_call *const opsdk_record = opsdk_context;
 {declarations}
@@ -47,6 +48,7 @@ _ELEMENTWISE = """\
 #include <opsdk/generated/elementwise.h>
 {imaginary_unit}typedef {acc_t} data_t, acc_t;
 {preamble}
+{name_checks}
 static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_data,
                            int64_t opsdk_vectors) {{
 {declarations}
@@ -108,6 +110,10 @@ class Types(NamedTuple):
     def tensors(self) -> tuple[DType, ...]:
         return tuple(dtype for slot in (*self.inputs, *self.outputs) for dtype in slot)
 
+    @property
+    def has_complex(self) -> bool:
+        return any(dtype.kind == "c" for dtype in self.tensors)
+
     def needs_double(self, result: DType) -> bool:
         """Whether a result would be rounded twice, if it were computed as a float."""
         if result.name == "bfloat16" and self.dtype.kind in "iu" and self.dtype.itemsize > 2:
@@ -136,6 +142,16 @@ def check_names(schema: Schema) -> None:
 
 def declared_names(schema: Schema) -> tuple[str, ...]:
     return (*schema.parameters, *(slot.name for slot in schema.outputs))
+
+
+def name_checks(schema: Schema) -> str:
+    """C that fails if a macro would replace a name. Only the compiler knows every macro."""
+    return "\n".join(f'OPSDK_IS_FREE({it}, "{it}");' for it in declared_names(schema))
+
+
+def macros_among_names(errors: str) -> list[str]:
+    """The names for which `name_checks` has failed."""
+    return re.findall(r"opsdk found the macro (\w+)", errors)
 
 
 def _storage_type(dtype: DType) -> str:
@@ -209,7 +225,7 @@ def _indented(lines: Sequence[str], depth: int) -> str:
 
 def _imaginary_unit(types: Types) -> str:
     """Other kernels are left free to call a size I."""
-    return "#define I _Complex_I\n" * any(dtype.kind == "c" for dtype in types.tensors)
+    return "#define I _Complex_I\n" * types.has_complex
 
 
 def is_parallel(*snippets: Snippet) -> bool:
@@ -235,6 +251,7 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
         data_t=_storage_type(types.dtype),
         acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
+        name_checks=name_checks(schema),
         declarations=_indented(lines, 2),
         body=body.code(),
     )
@@ -330,6 +347,7 @@ def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Sn
         lanes=64 // min(dtype.itemsize for dtype in types.tensors),
         acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
+        name_checks=name_checks(schema),
         declarations=_indented([*_attrs(schema, real_type(types.dtype)), *pointers, *constants], 2),
         element=element,
     )

@@ -63,15 +63,18 @@ class CKernel(ProgramKernel):
             raise CompileError(self.explain(schema, types, str(error))) from None
 
     def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
+        """Its prebuilt library, or else a new one, or failing that an outdated prebuilt one."""
         identity = self.identity(schema, types)
-        if library := prebuilt.find(self.home, identity, self.revision(schema, types)):
-            return loader.open_library(library)
+        if current := prebuilt.find(self.home, identity, self.revision(schema, types)):
+            with suppress(CompileError):  # It may have been built for a newer system.
+                return loader.open_library(current)
         try:
             return self.build(schema, types, loader.build_and_open)
         except OpError as error:
-            if outdated := prebuilt.find(self.home, identity):
+            if shipped := prebuilt.find(self.home, identity):
+                library = loader.open_library(shipped)
                 warnings.warn(f"{self} {_OUTDATED}", RuntimeWarning, stacklevel=1)
-                return loader.open_library(outdated)
+                return library
             if isinstance(error, UnavailableError) and (self.home / prebuilt.FOLDER).is_dir():
                 raise UnavailableError(
                     f"its package was not prebuilt for ({types.of_inputs(schema)}), or the kernel "

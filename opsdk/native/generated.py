@@ -61,6 +61,8 @@ class GeneratedKernel(CKernel):
         return int(reads_bools or narrows)
 
     def explain(self, schema: Schema, types: Types, errors: str) -> str:
+        if macros := codegen.macros_among_names(errors):
+            return f"{self} did not build: in C, {macros[0]!r} is a macro; rename that slot or attr"
         dtypes = types.dtype if len(set(types.tensors)) == 1 else f"({types.of_inputs(schema)})"
         lines = [
             f"{self} did not build for {dtypes}:",
@@ -87,6 +89,11 @@ def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
     return c_program(loader.address_of(kernel.open(schema, types), "opsdk_main"), schema)
 
 
+def _flags(types: Types) -> tuple[str, ...]:
+    # gcc 12 would fuse the halves of a complex product there, although it is told to fuse nothing.
+    return ("-fvisibility=hidden", *["-fno-tree-slp-vectorize"] * types.has_complex)
+
+
 class BodyKernel(GeneratedKernel):
     def check(self, schema: Schema) -> None:
         super().check(schema)
@@ -101,7 +108,7 @@ class BodyKernel(GeneratedKernel):
         text = codegen.body_source(schema, types, self.body, self.preamble)
         # By way of the preprocessor's options, the driver does not see it and links no runtime.
         flags = ("-Wp,-fopenmp",) * codegen.is_parallel(self.body, self.preamble)
-        return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden", *flags))
+        return Recipe((Source("kernel.c", text),), flags=(*_flags(types), *flags))
 
 
 class ElementwiseKernel(GeneratedKernel):
@@ -128,7 +135,7 @@ class ElementwiseKernel(GeneratedKernel):
 
     def build_recipe(self, schema: Schema, types: Types) -> Recipe:
         text = codegen.elementwise_source(schema, types, self.body, self.preamble)
-        return Recipe((Source("kernel.c", text),), flags=("-fvisibility=hidden",))
+        return Recipe((Source("kernel.c", text),), flags=_flags(types))
 
     def program(self, request: Request) -> Program:
         shapes = [spec.shape for spec in request.outputs.tensors]

@@ -131,3 +131,31 @@ def test_a_linked_library_cannot_change_the_floating_point_mode(tmp_path):
     path = write(tmp_path / "k.c", "fast()", "int fast(void);")
     assert answer(path, library_dirs=tmp_path, libraries="fast") == 42
     assert (np.array([sys.float_info.min]) / 2).view(np.int64) == 1 << 51
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("name", ["k.c", "k.h"])
+def test_a_file_in_utf_16_is_named(tmp_path, name, encoding, compiler):
+    write(tmp_path / "k.c", "VALUE", '#include "k.h"')
+    (tmp_path / "k.h").write_text("enum { VALUE };")
+    (tmp_path / name).write_text((tmp_path / name).read_text(), encoding)
+    with pytest.raises(CompileError, match=rf"^.*\n.*{name} is in UTF-16.*; save it as UTF-8$"):
+        answer(tmp_path / "k.c")
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "remedy"),
+    [
+        ("libstdc++.so.6", "GLIBCXX_3.4.99", "set CC and CXX to an older compiler"),
+        ("libm.so.6", "GLIBC_2.99", "Build the kernel on this system"),
+    ],
+)
+def test_a_runtime_too_old_for_the_compiler_is_named(tmp_path, name, version, remedy):
+    require("cc")
+    (tmp_path / "new.c").write_text("int recent(void) { return 1; }")
+    (tmp_path / "new.map").write_text(f"{version} {{ recent; }};")
+    link = f"-Wl,-soname,{name},--version-script,new.map"
+    subprocess.run(["cc", "-shared", "-fPIC", link, "new.c", "-o", "new"], cwd=tmp_path, check=True)
+    path = write(tmp_path / "k.c", "recent()", "int recent(void);")
+    with pytest.raises(CompileError, match=rf"needs {version}, and the .* is too old.*{remedy}"):
+        answer(path, libraries=tmp_path / "new")

@@ -1,18 +1,23 @@
+import errno
+import fcntl
 import json
 import os
+import pwd
 import shutil
 import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from opsdk import c_kernel, c_source
-from opsdk.errors import PreconditionNotMetError
-from opsdk.native.build import compiler
+from opsdk.errors import ExternalError, PreconditionNotMetError
+from opsdk.native.build import cache, compiler
 from support import make_op, require, run_python
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("cache_dir")]
@@ -204,3 +209,111 @@ def test_the_command_reports_and_clears(cache_dir):
     assert (report["path"], report["entries"]) == (str(cache_dir), 1)
     assert "0 entries" in run_python("-m", "opsdk", "cache", "clear").stdout
     assert not list(cache_dir.glob("*/*"))
+
+
+def failing(number):
+    def fail(*args, **kwargs):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    """The folder for temporary files."""
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_still_caches(number, cc, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", failing(number))
+    assert (constant(), constant(), cc.runs) == (42, 42, 1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"OPSDK_CACHE_DIR": "~/cache"}, {"HOME": os.devnull}, {"OPSDK_CACHE_DIR": "/proc/cache"}],
+)
+def test_a_kernel_runs_with_no_home_and_leaves_nothing(settings, temporary, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    for name in "HOME", "XDG_CACHE_HOME", "OPSDK_CACHE_DIR":
+        monkeypatch.delenv(name, raising=False)
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    assert (constant(1), constant(2), list(temporary.iterdir())) == (1, 2, [])
+
+
+@pytest.mark.parametrize("number", [errno.EROFS, errno.EACCES])
+def test_a_read_only_cache_serves_what_it_has(number, cc, cache_dir, monkeypatch):
+    constant(1)
+    monkeypatch.setattr(cache, "_turn", failing(number))  # No mode would stop root.
+    assert (constant(1), cc.runs, constant(2), cc.runs) == (1, 1, 2, 2)
+    assert len(list(cache_dir.glob("*/*.so"))) == 1
+
+
+def test_another_users_cache_is_passed_over(cc, monkeypatch):
+    constant()
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert (constant(), cc.runs) == (42, 2)
+
+
+def test_a_default_cache_that_others_can_write_to_is_passed_over(cc, tmp_path, monkeypatch):
+    monkeypatch.delenv("OPSDK_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    constant()
+    (tmp_path / "opsdk").chmod(0o777)
+    assert (constant(), cc.runs) == (42, 2)
+
+
+def test_a_cache_that_can_run_no_code_is_passed_over(cache_dir, monkeypatch):
+    def mount_of(path):
+        return SimpleNamespace(f_flag=os.ST_NOEXEC * path.is_relative_to(cache_dir))
+
+    monkeypatch.setattr(os, "statvfs", mount_of)
+    assert (constant(), list(cache_dir.glob("*/*"))) == (42, [])
+
+
+def test_with_nowhere_to_write_the_error_says_what_to_set(temporary, monkeypatch):
+    monkeypatch.setenv("OPSDK_CACHE_DIR", "/proc/cache")
+    temporary.rmdir()
+    with pytest.raises(PreconditionNotMetError, match=r"temporary folder.*set OPSDK_CACHE_DIR"):
+        constant()
+
+
+FULL = r"^op: the disk is too full to write in \S+cache \([\w ]+\); free some space.*_CACHE_DIR$"
+
+
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EDQUOT])
+def test_a_full_disk_is_named(number, monkeypatch):
+    monkeypatch.setattr("pathlib.Path.write_text", failing(number))
+    with pytest.raises(ExternalError, match=FULL):
+        constant()
+
+
+@pytest.mark.parametrize("script", ['set -- "$@" -MF /dev/full', "ulimit -f 2"])
+def test_a_disk_that_fills_under_the_compiler_is_named(script, cc):
+    cc.does(before=script)
+    with pytest.raises(ExternalError, match=FULL):
+        constant()
+    cc.does()
+    assert constant() == 42
+
+
+@pytest.mark.parametrize("name", ["back\\ slash", "new\nline", 'a\tb: "#$%\\', "é\udcff"])
+@pytest.mark.parametrize("program", ["cc", "clang"])
+def test_an_edit_is_seen_under_any_name(name, program, tmp_path, cache_dir, monkeypatch):
+    require(program)
+    monkeypatch.setenv("CC", program)
+    (folder := tmp_path / name).mkdir()
+
+    def run(source, value):
+        (folder / "k.c").write_text(source)
+        (folder / "value.h").write_text(f"#define VALUE {value}")
+        return int(make_op(c_source(folder / "k.c", "k"))(0))
+
+    negated = SOURCE.replace("= VALUE", "= -VALUE")
+    assert [run(SOURCE, 1), run(SOURCE, 2), run(negated, 2)] == [1, 2, -2]
+    monkeypatch.setattr(compiler, "build", None)  # It is cached all the same.
+    assert run(negated, 2) == -2

@@ -88,3 +88,18 @@ def test_an_elementwise_statement_in_a_c_kernel_is_refused():
         make_op(c_kernel("out = x; // out[i]"))
     for body in "*out = *x;", "out = out + 0; out[0] = x[0];", "if (out == 0) abort(); * out = *x;":
         assert values(make_op(c_kernel(body))([7])) == [7]
+
+
+@pytest.mark.parametrize("kind", [c_kernel, elementwise])
+@pytest.mark.parametrize("name", ["M_PI", "EOF", "NAN", "MINE"])
+def test_an_attr_named_like_a_macro_is_told_to_change(kind, name, compiler):
+    op = make_op(kind("(void)out;", preamble="#define MINE"), attrs=[f"{name}: float = 1"])
+    with pytest.raises(CompileError, match=rf"^.*'{name}' is a macro; rename that slot or attr$"):
+        op([1.0])
+
+
+def test_a_macro_that_takes_arguments_leaves_its_name_free(compiler):
+    op = make_op(elementwise("out = exp + round + I;"), ["Exp"], attrs=["round: int", "I: int"])
+    assert values(op([1], 2, 3)) == [6]
+    with pytest.raises(CompileError, match="'I' is a macro"):
+        op([1j], 2, 3)

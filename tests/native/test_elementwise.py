@@ -109,6 +109,16 @@ def test_maths_is_vectorised(statement, dtype, cache_dir, monkeypatch):
     assert b"_ZGV" in library.read_bytes()  # The prefix of a vector function's name.
 
 
+def test_a_glibc_from_before_libmvec_is_not_asked_for_it(cache_dir, tmp_path, monkeypatch):
+    require("gcc")
+    old = "#include <features.h>\n#undef __GLIBC_MINOR__\n#define __GLIBC_MINOR__ 17\n"
+    (tmp_path / "old.h").write_text(old)
+    monkeypatch.setenv("CC", f"gcc -include '{tmp_path}/old.h'")
+    assert values(make_op(elementwise("out = exp(x) + pow(x, x);"))(np.zeros(3))) == [2] * 3
+    (library,) = cache_dir.glob("*/*.so")
+    assert b"_ZGV" not in library.read_bytes()
+
+
 def test_a_check_never_sees_the_padding_of_a_tail():
     op = make_op(elementwise('OPSDK_CHECK(y != 0, "division by zero"); out = x / y;'), ["X", "Y"])
     assert values(op([6, 8, 9], [3, 2, 9])) == [2, 4, 1]

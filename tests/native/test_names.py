@@ -174,6 +174,8 @@ def test_complex_arithmetic_follows_its_formulas(dtype, compiler):
     x, y = a + 1j * b, c + 1j * d
     product = make_op(elementwise("out = x * y;"), ["X", "Y"])(x, y)
     assert_same_bits(product, (a * c - b * d) + 1j * (a * d + b * c))
+    product = make_op(elementwise("out = x * conj(y);"), ["X", "Y"])(x, y)
+    assert_same_bits(product, (a * c + b * d) + 1j * (b * c - a * d))
     quotient = make_op(elementwise("out = x / y;"), ["X", "Y"])(x, y)
     exact = x.astype(np.clongdouble) / y
     assert (abs(quotient - exact) <= 4 * np.finfo(dtype).eps * abs(exact)).all()

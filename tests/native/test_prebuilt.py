@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import run_python
+from support import require, run, run_python
 
 pytestmark = pytest.mark.once
 
@@ -151,6 +151,40 @@ def test_a_damaged_library_or_a_newer_format_is_named(pack):
     for manifest in pack.glob("_prebuilt/*.json"):
         manifest.write_text('{"format": 2}')
     assert "has format 2, and this opsdk reads 1" in use(pack)
+
+
+def without_digests_of_code(pack):
+    for manifest in pack.glob("_prebuilt/*.json"):
+        record = json.loads(manifest.read_text())
+        record["libraries"] = {k: v for k, v in record["libraries"].items() if ":" not in k}
+        manifest.write_text(json.dumps(record))
+
+
+def test_a_stripped_pack_runs_unless_it_is_cut_short(pack):
+    require("strip")
+    run("strip", *pack.glob("_prebuilt/*.so"))
+    assert use(pack, CC="absent") == "3 13 3 7"
+    without_digests_of_code(pack)
+    assert use(pack, CC="absent") == "3 13 3 7"
+    for library in pack.glob("_prebuilt/*.so"):
+        library.write_bytes(library.read_bytes()[:-100])
+    assert "reinstall its package" in use(pack)
+
+
+def rewrite(pack, old, new):
+    for library in pack.glob("_prebuilt/*.so"):
+        library.write_bytes(library.read_bytes().replace(old, new))
+
+
+def test_a_library_whose_code_has_changed_is_damaged(pack):
+    rewrite(pack, b"\xc3", b"\xcc")
+    assert "reinstall its package" in use(pack)
+
+
+def test_a_library_for_a_newer_system_is_built_again(pack):
+    rewrite(pack, b"libc.so.6", b"libc.so.7")
+    assert "libc.so.7" in use(pack, CC="absent")
+    assert use(pack) == "3 13 3 7"
 
 
 def test_format_1_keeps_its_keys(original):

@@ -5,8 +5,11 @@ compiler and the processor. The manifest holds the digests of the library and of
 went into it, and an entry is used only if all of them still match. Both files arrive by rename, so
 no reader sees half of one. A rebuilt library has a new name, because loading an old path again
 would give the old code.
+
+The cache only saves work. Where it cannot be written, a library is built in a temporary folder.
 """
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -15,12 +18,12 @@ import shutil
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from opsdk.errors import PreconditionNotMetError
-from opsdk.native.build import compiler
+from opsdk.errors import PreconditionNotMetError, UnavailableError
+from opsdk.native.build import compiler, failures
 from opsdk.native.build.recipe import Recipe
 from opsdk.runtime import settings
 
@@ -29,6 +32,8 @@ _DEFAULT_LIMIT = 512 << 20
 _MOST_ENTRIES = 2000
 _PATIENCE = 15  # Seconds to wait for another builder, which may have been stopped.
 _ABANDONED = 3600  # Seconds after which a build's folder is taken for that of a killed process.
+_READ_ONLY = errno.EROFS, errno.EACCES, errno.EPERM
+_MAKE_ROOM = "free some space, run `opsdk cache clear`, or set OPSDK_CACHE_DIR"
 
 
 class Entry(NamedTuple):
@@ -38,9 +43,14 @@ class Entry(NamedTuple):
 
 
 def location() -> Path:
-    if chosen := os.environ.get("OPSDK_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opsdk").absolute()
+    try:
+        if chosen := os.environ.get("OPSDK_CACHE_DIR"):
+            return Path(chosen).expanduser().absolute()
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opsdk").absolute()
+    except RuntimeError:
+        raise UnavailableError(
+            "there is no home folder to keep the build cache in; set OPSDK_CACHE_DIR"
+        ) from None
 
 
 def size_limit() -> int:
@@ -48,23 +58,35 @@ def size_limit() -> int:
 
 
 def _private_folder() -> Path:
-    """Code is loaded from here, so nobody else may be able to write to it."""
+    """Code is loaded from here, so nobody else may be able to write to it.
+
+    It raises PreconditionNotMetError for a folder that the user has chosen and can put right, and
+    UnavailableError for any other that will not do.
+    """
     root = location()
     folder = root / _FOLDER
+    mistake = PreconditionNotMetError if os.environ.get("OPSDK_CACHE_DIR") else UnavailableError
     try:
         root.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
         outer, inner = root.stat().st_mode, folder.stat()
     except OSError as error:
-        raise PreconditionNotMetError(
-            f"cannot use {root} as the build cache ({error}); set OPSDK_CACHE_DIR"
-        ) from None
+        kind = mistake if isinstance(error, FileExistsError) else UnavailableError
+        raise kind(f"cannot use {root} as the build cache ({error}); set OPSDK_CACHE_DIR") from None
+    if inner.st_uid != os.geteuid():
+        raise UnavailableError(f"the build cache {folder} is another user's; set OPSDK_CACHE_DIR")
     is_open = outer & stat.S_IWOTH and not outer & stat.S_ISVTX
-    if is_open or inner.st_uid != os.geteuid() or inner.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise PreconditionNotMetError(
+    if is_open or inner.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise mistake(
             f"other users can write to the build cache {root if is_open else folder}; "
             "make it private with chmod 700, or set OPSDK_CACHE_DIR"
         )
+    return _executable(folder)
+
+
+def _executable(folder: Path) -> Path:
+    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        raise UnavailableError(f"no code can run from {folder} (noexec); set OPSDK_CACHE_DIR")
     return folder
 
 
@@ -82,16 +104,49 @@ class Built(NamedTuple):
     """The digest of each file that it depends on, or None for one that must stay absent."""
 
 
-def entry_for(recipe: Recipe) -> Built:
-    """What a recipe makes, built now unless it is in the cache."""
+@contextmanager
+def entry_for(recipe: Recipe) -> Iterator[Built]:
+    """What a recipe makes, built now unless it is in the cache. It may go when the block ends."""
     key = hashlib.sha256(ascii(compiler.identity(recipe)).encode()).hexdigest()[:32]
-    manifest = _private_folder() / f"{key}.json"
+    if built := _cached(recipe, f"{key}.json"):
+        yield built
+        return
+    with _temporary_folder() as name:
+        with failures.needing_room(os.path.dirname(name), _MAKE_ROOM):
+            built = _build(recipe, _executable(Path(name)) / f"{key}.json")
+        yield built
+
+
+def _cached(recipe: Recipe, name: str) -> Built | None:
+    """None if the cache neither has it nor can take it."""
+    try:
+        manifest = _private_folder() / name
+    except UnavailableError:
+        return None
     if built := _look_up(manifest):
         return built
-    with _turn(manifest.with_suffix(".lock")):
-        built = _look_up(manifest) or _build(recipe, manifest)
-    trim(keep=built.library)
+    try:
+        with failures.needing_room(location(), _MAKE_ROOM), _turn(manifest.with_suffix(".lock")):
+            built = _look_up(manifest) or _build(recipe, manifest)
+    except OSError as error:
+        if error.errno in _READ_ONLY:
+            return None
+        raise
+    with suppress(OSError):
+        trim(keep=built.library)
     return built
+
+
+def _temporary_folder() -> AbstractContextManager[str]:
+    import tempfile  # Only a cold build pays for importing it.
+
+    try:
+        return tempfile.TemporaryDirectory(prefix="opsdk-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise PreconditionNotMetError(
+            f"cannot write to the build cache, nor to a temporary folder ({error}); "
+            "set OPSDK_CACHE_DIR to a folder that is writable and has room"
+        ) from None
 
 
 def _look_up(manifest: Path) -> Built | None:
@@ -119,11 +174,14 @@ def _turn(path: Path) -> Iterator[None]:
                 break
             except BlockingIOError:
                 time.sleep(0.01)
+            except OSError:  # NFS and Lustre may have no locks.
+                break
         try:
             yield
         finally:
             path.unlink(missing_ok=True)
-            fcntl.flock(lock, fcntl.LOCK_UN)  # A forked child may hold the file open.
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_UN)  # A forked child may hold the file open.
 
 
 def _build(recipe: Recipe, manifest: Path) -> Built:

@@ -1,17 +1,18 @@
 """Finding the compiler and running it. No shell is involved."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 
 from opsdk.errors import CompileError, UnavailableError
-from opsdk.native.build import stubs
+from opsdk.native.build import dependencies, failures, stubs
 from opsdk.native.build.recipe import INCLUDE_DIR, Recipe, Source, check_flags
+from opsdk.native.build.stored_recipe import with_headers
+from opsdk.runtime.cores import usable_cores
 
 _MACHINE = os.uname().machine
 _COMPILE_FLAGS = (
@@ -84,28 +85,50 @@ def identity(recipe: Recipe) -> list[object]:
 def build(recipe: Recipe, folder: Path) -> tuple[Path, list[str]]:
     """Build a library in `folder`. Return it, and the files whose change could change it."""
     library = folder / "library.so"
-    commands = [
-        _compile_command(recipe, source, folder, n) for n, source in enumerate(recipe.sources)
-    ]
-    if len(commands) == 1 and not recipe.missing_function_handler:
-        _link(recipe, commands[0], library)
-    else:
-        from concurrent.futures import ThreadPoolExecutor
-
-        objects = [str(folder / f"{n}.o") for n in range(len(commands))]
-        steps = [[*each, *recipe.flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(_run, steps))
-        _link_objects(recipe, objects, library)
-
-    read = {path for n in range(len(commands)) for path in _read_depfile(folder / f"{n}.d")}
+    commands = [_compile_command(recipe, source, folder) for source in recipe.sources]
+    try:
+        _compile_and_link(recipe, commands, library)
+    except CompileError:
+        on_disk = [source.path for source in recipe.sources if source.text is None]
+        folders = [*recipe.include_dirs, *_flag_values(recipe.flags, "-I", "-isystem", "-iquote")]
+        failures.check_encodings(with_headers(filter(os.path.isfile, on_disk), folders))
+        raise
+    read = {path for n, each in enumerate(commands) for path in _opened(recipe, each, folder, n)}
     read = {path for path in read if Path(path).parent != folder}
     return library, sorted({*read, *_shadows(recipe, read), *_linked_files(recipe)})
 
 
+def _compile_and_link(recipe: Recipe, commands: Sequence[Sequence[str]], library: Path) -> None:
+    folder = library.parent
+    commands = [
+        [*each, "-MD", "-MT", "library", "-MF", str(folder / f"{n}.d")]
+        for n, each in enumerate(commands)
+    ]
+    if len(commands) == 1 and not recipe.missing_function_handler:
+        return _link(recipe, commands[0], library)
+    from concurrent.futures import ThreadPoolExecutor
+
+    objects = [str(folder / f"{n}.o") for n in range(len(commands))]
+    steps = [[*each, *recipe.flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(partial(_run, folder=folder), steps))
+    _link_objects(recipe, objects, library)
+
+
+def _opened(recipe: Recipe, command: Sequence[str], folder: Path, number: int) -> list[str]:
+    """A source and its headers. If Make's rule has garbled a name, the preprocessor is asked."""
+    paths = dependencies.in_make_rule((folder / f"{number}.d").read_bytes())
+    if command[-1] in paths and all(map(os.path.isfile, paths)):
+        return paths
+    preprocessed = _run([*command, *recipe.flags, "-w", "-E"], folder)
+    return [command[-1], *dependencies.in_line_markers(preprocessed)]
+
+
 def _link(recipe: Recipe, start: Sequence[str], library: Path, *, complete: bool = True) -> None:
     flags = [flag for flag in _LINK_FLAGS if complete or flag != _NO_UNDEFINED]
-    _run([*start, *recipe.flags, *flags, *_library_flags(recipe), "-o", str(library)])
+    _run(
+        [*start, *recipe.flags, *flags, *_library_flags(recipe), "-o", str(library)], library.parent
+    )
 
 
 def _link_objects(recipe: Recipe, objects: Sequence[str], library: Path) -> None:
@@ -116,16 +139,17 @@ def _link_objects(recipe: Recipe, objects: Sequence[str], library: Path) -> None
         if not recipe.missing_function_handler:
             raise
     _link(recipe, start, library, complete=False)
-    missing = stubs.missing_functions(
-        _run(["readelf", "--wide", "--dyn-syms", str(library)]),
-        _run(["readelf", "--wide", "--relocs", str(library), *objects]),
+    symbols, relocations = (
+        _run(["readelf", "--wide", *what], library.parent).decode(errors="replace")
+        for what in (["--dyn-syms", str(library)], ["--relocs", str(library), *objects])
     )
+    missing = stubs.missing_functions(symbols, relocations)
     source = library.with_name("stubs.cc")
     source.write_text(stubs.stub_source(missing, recipe.missing_function_handler))
     _link(recipe, [*start, "-fPIC", str(source)], library)
 
 
-def _compile_command(recipe: Recipe, source: Source, folder: Path, number: int) -> list[str]:
+def _compile_command(recipe: Recipe, source: Source, folder: Path) -> list[str]:
     path = Path(source.path)
     if source.text is not None:
         path = folder / source.path
@@ -136,7 +160,6 @@ def _compile_command(recipe: Recipe, source: Source, folder: Path, number: int) 
         f"-march={recipe.march}",
         *(_CXX_FLAGS if source.is_cxx else _C_FLAGS),
         *(f"-I{each}" for each in (*recipe.include_dirs, INCLUDE_DIR)),
-        *("-MD", "-MT", "library", "-MF", str(folder / f"{number}.d")),
         str(path),
     ]
 
@@ -148,24 +171,22 @@ def _library_flags(recipe: Recipe) -> Iterator[str]:
     yield from (each if each in files else f"-l{each}" for each in (*recipe.libraries, "m"))
 
 
-def _run(command: Sequence[str]) -> str:
+def _run(command: Sequence[str], folder: Path) -> bytes:
     import subprocess  # Only a cold build pays for importing it.
 
+    # There may be no other place to write, and errors are recognised by their English.
+    env = os.environ | {"TMPDIR": str(folder), "LANGUAGE": "C"}
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=env, check=False
+        )
     except OSError as error:
         raise UnavailableError(f"cannot run the build tool {command[0]}: {error}") from None
     if done.returncode:
         message = (done.stderr + done.stdout).decode(errors="replace").strip()
+        failures.check_room(message)
         raise CompileError(message or f"{command[0]} ended with status {done.returncode}")
-    return done.stdout.decode(errors="replace")
-
-
-def _read_depfile(path: Path) -> Iterator[str]:
-    """The prerequisites of a Make rule."""
-    rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").removeprefix("library:")
-    for word in re.findall(r"(?:\\ |[^ \n])+", rule):
-        yield os.path.join(os.getcwd(), re.sub(r"\\([ #\t])", r"\1", word).replace("$$", "$"))
+    return done.stdout
 
 
 def _flag_values(flags: Sequence[str], *options: str) -> list[str]:

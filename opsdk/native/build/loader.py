@@ -5,7 +5,7 @@ from pathlib import Path
 
 from opsdk._native import lib
 from opsdk.errors import CompileError, NotFoundError
-from opsdk.native.build import cache
+from opsdk.native.build import cache, failures
 from opsdk.native.build.recipe import Recipe
 
 _FENV_BYTES = 256  # More than any platform's fenv_t.
@@ -18,7 +18,7 @@ def open_library(path: Path) -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(str(path))
     except OSError as error:
-        raise CompileError(f"the library did not load: {error}") from None
+        raise CompileError(failures.why_not_loaded(error)) from None
     finally:
         process.fesetenv(mode)
     if not hasattr(library, "opsdk_abi_version"):
@@ -32,13 +32,14 @@ def open_library(path: Path) -> ctypes.CDLL:
 
 
 def build_and_open(recipe: Recipe) -> ctypes.CDLL:
-    path = cache.entry_for(recipe).library
-    try:
-        return open_library(path)
-    except CompileError:
-        if path.exists():
-            raise
-    return open_library(cache.entry_for(recipe).library)  # Another process has just evicted it.
+    with cache.entry_for(recipe) as built:
+        try:
+            return open_library(built.library)
+        except CompileError:
+            if built.library.exists():
+                raise
+    with cache.entry_for(recipe) as built:  # Another process has just evicted it.
+        return open_library(built.library)
 
 
 def address_of(library: ctypes.CDLL, symbol: str) -> int:

@@ -4,21 +4,22 @@ This is a stored format. A folder `_prebuilt` holds KEY.json for each kernel, an
 KEY.ARCH.so for each architecture. The key covers what the author wrote, and nothing that opsdk
 generates, so a later opsdk finds the same libraries. They depend on the C ABI alone.
 
-Where opsdk once generated wrong code for a kernel, the manifest of a corrected library says so by
-its "revision".
+A manifest has the digest of each library under ARCH, and that of its code, which strip and
+auditwheel leave alone, under ARCH:code. Where opsdk once generated wrong code for a kernel, the
+manifest of a corrected library says so by its "revision".
 """
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from opsdk.errors import CompileError
-from opsdk.native.build import cache, compiler
+from opsdk.native.build import cache, compiler, elf
 from opsdk.native.build.recipe import Recipe
 
 FOLDER = "_prebuilt"
@@ -60,10 +61,18 @@ def find(home: Path, identity: object, revision: int = 0) -> Path | None:
     for arch, needed in _ARCHITECTURES.items():
         library = folder / f"{key}.{arch}.so"
         if features.issuperset(needed.split()) and arch in record["libraries"]:
-            if cache.digest(library) != record["libraries"][arch]:
+            if not _is_intact(library, arch, record["libraries"]):
                 raise CompileError(f"{library} is missing or damaged; reinstall its package")
             return library
     return None
+
+
+def _is_intact(library: Path, arch: str, digests: Mapping[str, str]) -> bool:
+    if cache.digest(library) == digests[arch]:
+        return True
+    code = elf.code_digest(library)
+    # A pack with no digest of its code can only be checked for being whole.
+    return code is not None and code == digests.get(f"{arch}:code", code)
 
 
 @contextmanager
@@ -85,10 +94,10 @@ def store(home: Path, identity: object, recipe: Recipe, revision: int = 0) -> li
     libraries = {}
     inputs: dict[str, str] = {}
     for arch in _ARCHITECTURES:
-        built, read = cache.entry_for(replace(recipe, march=arch))
         libraries[arch] = folder / f"{key}.{arch}.so"
         libraries[arch].unlink(missing_ok=True)  # A running process may have it mapped.
-        shutil.copy(built, libraries[arch])
+        with cache.entry_for(replace(recipe, march=arch)) as (built, read):
+            shutil.copy(built, libraries[arch])
         inputs |= {path: digest for path, digest in read.items() if digest}
     own = {
         os.path.relpath(path, home): digest
@@ -96,6 +105,7 @@ def store(home: Path, identity: object, recipe: Recipe, revision: int = 0) -> li
         if Path(path).is_relative_to(home)
     }
     digests = {arch: cache.digest(path) for arch, path in libraries.items()}
+    digests |= {f"{arch}:code": elf.code_digest(path) for arch, path in libraries.items()}
     manifest = folder / f"{key}.json"
     record = {"format": _FORMAT, "libraries": digests, "inputs": own}
     manifest.write_text(json.dumps(record | ({"revision": revision} if revision else {})))

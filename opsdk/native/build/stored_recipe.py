@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opsdk.errors import NotFoundError
+from opsdk.native.build import failures
 from opsdk.native.build.recipe import Recipe, Source
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     on_disk = [source.path for source in recipe.sources if source.text is None]
     return {
         "sources": [(source.path, source.text) for source in recipe.sources],
-        "files": _with_headers(on_disk, recipe.include_dirs),
+        "files": with_headers(on_disk, recipe.include_dirs),
         "include_dirs": list(recipe.include_dirs),
         "flags": list(recipe.flags),
         "library_dirs": list(recipe.library_dirs),
@@ -33,7 +34,8 @@ def restore_recipe(stored: Mapping[str, Any]) -> Recipe:
     files, folders = stored["files"], stored["include_dirs"]
     root = ""
     if any(_read(path) != content for path, content in files.items()):
-        root = _unpack(files, folders)
+        with failures.needing_room("the temporary folder", "free some space, or set TMPDIR"):
+            root = _unpack(files, folders)
         folders = [*(root + folder for folder in folders), *folders]
     return Recipe(
         tuple(Source(root * (text is None) + path, text) for path, text in stored["sources"]),
@@ -51,7 +53,7 @@ def _read(path: str) -> bytes | None:
         return None
 
 
-def _with_headers(sources: Iterable[str], include_dirs: Iterable[str]) -> dict[str, bytes]:
+def with_headers(sources: Iterable[str], include_dirs: Iterable[str]) -> dict[str, bytes]:
     """The sources, and the headers that they name which lie beside them or in `include_dirs`."""
     files: dict[str, bytes] = {}
     pending = list(sources)

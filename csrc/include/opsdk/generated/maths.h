@@ -16,7 +16,9 @@
   OPSDK_VECTOR float name##f(float, float);
 
 /* clang-format off */
+#if __GLIBC_PREREQ(2, 22) /* The first with libmvec. */
 OPSDK_UNARY(cos) OPSDK_UNARY(exp) OPSDK_UNARY(log) OPSDK_BINARY(pow) OPSDK_UNARY(sin)
+#endif
 #if __GLIBC_PREREQ(2, 35)
 OPSDK_UNARY(acos) OPSDK_UNARY(acosh) OPSDK_UNARY(asin) OPSDK_UNARY(asinh) OPSDK_UNARY(atan)
 OPSDK_BINARY(atan2) OPSDK_UNARY(atanh) OPSDK_UNARY(cbrt) OPSDK_UNARY(cosh) OPSDK_UNARY(erf)

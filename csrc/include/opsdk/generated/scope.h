@@ -64,6 +64,11 @@ __attribute__((noreturn, cold, unused)) static void opsdk_leave(int32_t status, 
     }                                                                                    \
   } while (0)
 
+/* Fails the build if a macro replaces `name`. One that takes arguments, like exp, does not. */
+#define OPSDK_SPELLING(...) #__VA_ARGS__
+#define OPSDK_IS_FREE(name, text) \
+  _Static_assert(!__builtin_strcmp(OPSDK_SPELLING(name), text), "opsdk found the macro " text)
+
 /* `value` if it is a `type`, and else a placeholder: each arm of a _Generic must compile. */
 #define OPSDK_IF_TYPE(type, value) _Generic((value), type: (value), default: (type){0})
 
