@@ -97,11 +97,12 @@ def _starts_a_value(tokens: Sequence[str], at: int) -> bool:
 def _receiver(tokens: Sequence[str], left: int, declarations: Sequence[str]) -> Sequence[str]:
     """The type, up to its *, of the variable or parameter that takes the pointer after `left`."""
     declared: Sequence[str] = ()
+    start = closing(tokens, left, -1)
+    callee = tokens[start - 1] if start > 0 else ""
     if tokens[left] == "=":
-        start = max(at for at in range(left) if tokens[at] in ";{}(")
-        declared = tokens[start:left]
-    elif (start := closing(tokens, left, -1)) > 0 and tokens[start - 1] in declarations:
-        first = declarations.index(tokens[start - 1]) + 2
+        declared = tokens[max(at for at in range(left) if tokens[at] in ";{}(") : left]
+    elif _is_name(callee) and callee in declarations:
+        first = declarations.index(callee) + 2
         parameters = arguments(declarations[first : closing(declarations, first)])
         position = len(arguments(tokens[start + 1 : left + 1])) - 1
         declared = parameters[position] if position < len(parameters) else ()

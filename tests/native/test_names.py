@@ -41,6 +41,7 @@ def in_place(statements, inputs=("X",), outputs=("Out",)):
         *("BUMP(x);", "APPLY(BUMP, x);", "RESET;", "#define SET(a, b) a ## b = 1\nSET(x, );"),
         *("bump(1, &x);", "modf(y, &x);", "double *p = &x;", "memcpy(&x, &y, 8);"),
         *("*(long *)&x ^= 1;", "((char *)&x)[7] = 0;", "{ int x = 0; } x = 1;"),
+        *("double *all[] = {&y, &x};", "bump(1, (&x));", "bump(1, y ? &y : &x);"),
         *("for (int x = 0; x < 2; ++x) f(x); x = 1;", "for (int x = 0;;) { f(); } x = 1;"),
     ],
 )
