@@ -7,15 +7,18 @@ class Bridge:
     """Shares memory with tensors that offer `__dlpack_c_exchange_api__`.
 
     From its making on, the fast path takes tensors of exactly these types. `classify(tensor)` says
-    whether autograd tracks one, or is None if its adapter must see it. If any is tracked, the
-    caller gets `record(op, slots, operands, attrs, result)`. Each one that is written to goes to
-    `mark_changed`.
+    whether autograd tracks one, or is None if its adapter must see it, as it must a complex one
+    that `is_conjugated`. If any is tracked, the caller gets `record(op, slots, operands, attrs,
+    result)`. Each one that is written to goes to `mark_changed`. `room(tensor, itemsize)` is the
+    count of bytes in its storage from its first element on. A tensor that needs more is refused.
     """
 
     def __new__(
         cls,
         types: tuple[type, ...],
         classify: Callable[..., bool | None],
+        is_conjugated: Callable[..., bool],
+        room: Callable[..., int],
         record: Callable[..., object],
         mark_changed: Callable[..., object],
         /,
@@ -95,5 +98,5 @@ def retype_capsule(capsule: object, old_code: int, new_code: int, /) -> bool:
 def set_numpy_allocator(allocator: object, /) -> object:
     """Fill this thread's new arrays with a byte, or put back the allocator that this returned."""
 
-def xla_handler(process: int, call_in_python: Callable[..., object], /) -> object:
+def xla_handler(minor_version: int, process: int, call_in_python: Callable[..., object], /) -> object:
     """Return the capsule that `jax.ffi.register_ffi_target` takes."""

@@ -7,7 +7,7 @@ from opsdk.plugin.discovery import catalog as _catalog
 def __getattr__(name: str) -> _Op:
     if name.startswith("__"):  # Tools probe for these, which is no reason to load plugins.
         raise AttributeError(name)
-    catalog = _catalog()
+    catalog = _catalog(retry=name not in _catalog().ops)
     if name not in catalog.ops:
         known = f"no plugin publishes an op {name!r}; there are {', '.join(sorted(catalog.ops))}"
         raise AttributeError("\n".join([known, *catalog.failures()]))

@@ -127,7 +127,7 @@ def _restore_kernel(stored: Mapping[str, Any]) -> Kernel:
 
 
 def _published_v1(name: str) -> Op:
-    op = catalog().ops.get(name)
+    op = catalog().ops.get(name) or catalog(retry=True).ops.get(name)
     if op is None:
         raise NotFoundError(
             f"the pickle names the op {name!r}, which no plugin publishes here; install its package"

@@ -5,7 +5,7 @@
 
 struct Bridge {
   PyObject_HEAD const dlpack_exchange *exchange;
-  PyObject *classify, *record, *mark_changed;
+  PyObject *classify, *is_conjugated, *room, *record, *mark_changed;
 };
 
 /* A dict from a tensor's exact type to its bridge. Nothing ever leaves it. */
@@ -20,6 +20,30 @@ static void release_tensor(PyObject *owner) {
   if (managed->deleter) managed->deleter(managed);
 }
 
+/* The bytes from the start of a tensor's first element to the end of its last. */
+static int64_t reach(const opsdk_tensor *tensor, int64_t itemsize) {
+  if (!tensor->strides) return opsdk_numel(tensor) * itemsize;
+  int64_t last = 0;
+  for (int axis = 0; axis < tensor->ndim; ++axis)
+    last += (tensor->shape[axis] - 1) * tensor->strides[axis];
+  return (last + 1) * itemsize;
+}
+
+/* A framework can free or shrink a storage under its views, which keep their shapes. */
+static bool has_room(Bridge *self, PyObject *tensor, const opsdk_tensor *shared) {
+  if (!opsdk_numel(shared)) return true;
+  if (!shared->data) return false;
+  int itemsize = shared->dtype.bits / 8;
+  PyObject *args[] = {tensor, PyLong_FromLong(itemsize)};
+  PyObject *room = args[1] ? PyObject_Vectorcall(self->room, args, 2, NULL) : NULL;
+  int overflow = 0;
+  bool fits = room && (PyLong_AsLongLongAndOverflow(room, &overflow) >= reach(shared, itemsize) ||
+                       overflow > 0);
+  Py_XDECREF(args[1]);
+  Py_XDECREF(room);
+  return fits;
+}
+
 static PyObject *view(Bridge *self, PyObject *tensor) {
   dlpack_managed *managed;
   if (self->exchange->from_object(tensor, &managed) != 0) return NULL;
@@ -29,13 +53,14 @@ static PyObject *view(Bridge *self, PyObject *tensor) {
     return NULL;
   }
   const opsdk_tensor *shared = &managed->tensor;
-  const char *fault = shared->device_type != DLPACK_CPU      ? "it is not on the CPU"
-                      : shared->ndim > OPSDK_MAX_RANK        ? "it has too many axes"
-                      : !shared->data && opsdk_numel(shared) ? "it holds no memory"
-                                                             : NULL;
+  const char *fault = shared->device_type != DLPACK_CPU ? "it is not on the CPU"
+                      : shared->ndim > OPSDK_MAX_RANK   ? "it has too many axes"
+                      : has_room(self, tensor, shared)
+                          ? NULL
+                          : "its storage has been freed, or is too small for it";
   if (!fault) return array_over(shared, !(managed->flags & DLPACK_READ_ONLY), owner);
   Py_DECREF(owner);
-  return PyErr_Format(PyExc_BufferError, "%s", fault);
+  return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_BufferError, "%s", fault);
 }
 
 PyObject *view_if_plain(Bridge *self, PyObject *tensor, bool *tracked) {
@@ -43,7 +68,12 @@ PyObject *view_if_plain(Bridge *self, PyObject *tensor, bool *tracked) {
   bool plain = verdict == Py_True || verdict == Py_False;
   *tracked |= verdict == Py_True;
   Py_XDECREF(verdict);
-  return plain ? view(self, tensor) : NULL;
+  PyObject *array = plain ? view(self, tensor) : NULL;
+  if (!array || !PyArray_ISCOMPLEX((PyArrayObject *)array)) return array;
+  verdict = PyObject_CallOneArg(self->is_conjugated, tensor);
+  if (verdict != Py_False) Py_CLEAR(array);
+  Py_XDECREF(verdict);
+  return array;
 }
 
 typedef struct {
@@ -135,8 +165,9 @@ static const dlpack_exchange *find_exchange(PyObject *type) {
 }
 
 static PyObject *bridge_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-  PyObject *types, *classify, *record, *mark_changed;
-  if (!PyArg_ParseTuple(args, "O!OOO", &PyTuple_Type, &types, &classify, &record, &mark_changed))
+  PyObject *types, *classify, *is_conjugated, *room, *record, *mark_changed;
+  if (!PyArg_ParseTuple(args, "O!OOOOO", &PyTuple_Type, &types, &classify, &is_conjugated, &room,
+                        &record, &mark_changed))
     return NULL;
   PyObject *first = PyTuple_GetItem(types, 0);
   const dlpack_exchange *exchange = first ? find_exchange(first) : NULL;
@@ -145,6 +176,8 @@ static PyObject *bridge_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
   if (!self) return NULL;
   self->exchange = exchange;
   self->classify = Py_NewRef(classify);
+  self->is_conjugated = Py_NewRef(is_conjugated);
+  self->room = Py_NewRef(room);
   self->record = Py_NewRef(record);
   self->mark_changed = Py_NewRef(mark_changed);
   for (Py_ssize_t k = 0; self && k < PyTuple_GET_SIZE(types); ++k)

@@ -15,6 +15,7 @@ typedef struct {
 } Description;
 
 static int64_t this_process;
+static int minor_version;
 static PyObject *call_in_python;
 
 static void *fail(const xla_call *call, int code, const char *message) {
@@ -150,7 +151,7 @@ static void *run(const xla_call *call, const Description *described, Launch *lau
 static void *handle(xla_call *call) {
   const xla_extension *extension = call->head.extension;
   if (extension && extension->type == XLA_METADATA) {
-    extension->metadata->version = (xla_version){{sizeof(xla_version)}, XLA_MAJOR, XLA_MINOR};
+    extension->metadata->version = (xla_version){{sizeof(xla_version)}, XLA_MAJOR, minor_version};
     extension->metadata->traits = 0;
     return NULL;
   }
@@ -172,7 +173,7 @@ static void *handle(xla_call *call) {
 }
 
 PyObject *xla_handler(PyObject *module, PyObject *args) {
-  if (!PyArg_ParseTuple(args, "LO", &this_process, &call_in_python)) return NULL;
+  if (!PyArg_ParseTuple(args, "iLO", &minor_version, &this_process, &call_in_python)) return NULL;
   Py_INCREF(call_in_python);
   return PyCapsule_New((void *)handle, NULL, NULL);
 }

@@ -1,15 +1,15 @@
 /* As much of the ABI of XLA's foreign function interface as the handler uses.
  *
  * Declaring it here lets opsdk build without JAX. XLA only appends to these structs within a major
- * version, and refuses a handler whose version it does not support. A test holds each offset
- * against jaxlib's own xla/ffi/api/c_api.h. */
+ * version, so the handler can claim whichever minor version the installed XLA has. A test holds
+ * each offset against jaxlib's own xla/ffi/api/c_api.h. */
 #ifndef OPSDK_CALL_XLA_H
 #define OPSDK_CALL_XLA_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-enum { XLA_MAJOR = 0, XLA_MINOR = 3, XLA_METADATA = 1, XLA_ARRAY_ATTR = 1, XLA_INT64 = 5 };
+enum { XLA_MAJOR = 0, XLA_METADATA = 1, XLA_ARRAY_ATTR = 1, XLA_INT64 = 5 };
 
 enum {
   XLA_INVALID_ARGUMENT = 3,

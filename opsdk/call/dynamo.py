@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
+from opsdk.runtime.versions import is_too_old
+
 _ops: WeakValueDictionary[str, Callable[..., object]] = WeakValueDictionary()
 _serials = itertools.count()
 
@@ -24,10 +26,15 @@ def new_handle(name: str, op: Callable[..., object]) -> str:
 def is_reading() -> bool:
     """Whether the compiler traces this frame, or has passed over it and would trace the next."""
     torch = sys.modules["torch"]
-    return bool(
+    return _is_supported() and bool(
         torch.compiler.is_dynamo_compiling()
         or torch._C._dynamo.eval_frame.get_eval_frame_callback()
     )
+
+
+def _is_supported() -> bool:
+    """An older PyTorch lacks those functions, or miscounts references in the second."""
+    return not is_too_old("torch", sys.modules["torch"].__version__)
 
 
 def call(handle: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
@@ -57,5 +64,6 @@ def _allow_node() -> None:
     sys.modules["torch"].compiler.allow_in_graph(opsdk_call)
 
 
-# What torch.compiler.assume_constant_result does: the function is run, and not traced.
-_allow_node._dynamo_marked_constant = True  # type: ignore[attr-defined]
+# What torch.compiler.assume_constant_result does: a function is run, and not traced.
+for _function in _is_supported, _allow_node:
+    _function._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from opsdk import _call
-from opsdk.call import dynamo, fallback, fast_path, plugins
+from opsdk.call import dynamo, fallback, fast_path, plugins, to_static
 from opsdk.call.binding import Arguments, Parameters, bind
 from opsdk.call.plan import Plan
 from opsdk.call.signature import Signature
 from opsdk.call.wrapping import as_given
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.declaration import Declaration
-from opsdk.declare.kernel import MissingKernelError, Registration
+from opsdk.declare.kernel import MissingKernelError, Registration, select
 from opsdk.errors import OpError, about, named_errors
+from opsdk.runtime import lookup
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat
@@ -79,6 +80,8 @@ class Op(_call.FastOp):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in sys.modules and dynamo.is_reading():
             return dynamo.call(self.handle, args, kwargs)
+        if to_static.CORE in sys.modules and to_static.is_reading():
+            return to_static.unread(Op.__call__, self, *args, **kwargs)
         return self.apply(*self.parameters.match(args, kwargs))
 
     def apply(self, inputs: list[object], attrs: list[object], out: object) -> object:
@@ -113,9 +116,14 @@ class Op(_call.FastOp):
         try:
             plan.load()
         except MissingKernelError:
-            if (active := fallback.active.get()) is None:
-                raise
-            plan, operands = active.take_over(self.plan, arguments)
+            if (active := fallback.active.get()) is not None:
+                plan, operands = active.take_over(self.plan, arguments)
+            else:  # The kernel may be that of a plugin which loads at a second try.
+                lookup.discover(retry=True)
+                if select(self.kernels, plan.device, plan.dtype) is None:
+                    raise
+                plan = self._plans[arguments.signature] = self.make_plan(arguments.signature)
+                plan.load()
         if arguments.targets is not None:
             plan.check_targets(arguments.targets, arguments.operands)
         return plan, plan.admit(operands)

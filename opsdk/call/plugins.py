@@ -1,6 +1,6 @@
 """What a call needs from plugins: their kernels for its op, and an adapter for foreign tensors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -26,6 +26,9 @@ class Framework(Protocol):
 
 
 class Plugins(Protocol):
+    @property
+    def ops(self) -> Mapping[str, Any]: ...
+
     def kernels_for(self, op: Any) -> Sequence[Registration]: ...
 
     def adapter_for(self, value: object) -> Framework | None: ...

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, NamedTuple, TypeAlias, get_args
 
 from opsdk import dtypes as dtype_sets
@@ -33,6 +33,10 @@ class Kernel(ABC):
     @abstractmethod
     def check(self, schema: Schema) -> None:
         """Refuse an op that this kernel cannot serve."""
+
+    def fingerprint(self) -> object:
+        """Return what decides its results, as data and functions, with no path or address."""
+        return type(self), [getattr(self, field.name) for field in fields(self)]
 
 
 class Request(NamedTuple):
@@ -121,7 +125,7 @@ def choose(registrations: Sequence[Registration], device: Device, dtype: DType) 
     """Select a kernel, or else say which devices and dtypes have one."""
     if chosen := select(registrations, device, dtype):
         return chosen
-    support = {each.kind: supported_dtypes(registrations, each) for each in lookup.devices()}
+    support = {each.kind: supported_dtypes(registrations, each) for each in lookup.known_devices()}
     kinds: dict[str, list[str]] = {}
     for kind, dtypes in support.items():
         if dtypes:

@@ -30,6 +30,9 @@ class PythonKernel(Kernel):
     def __str__(self) -> str:
         return f"the Python kernel {name_of(self.function)}"
 
+    def fingerprint(self) -> object:
+        return "python", self.function
+
     @cached_property
     def _signature(self) -> inspect.Signature | None:
         return signature_of(self.function)

@@ -7,6 +7,7 @@ from importlib import import_module
 from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
 from opsdk.dtypes import DType, HostArray
+from opsdk.runtime.versions import supported
 
 
 class Deferred(Adapter):
@@ -19,7 +20,8 @@ class Deferred(Adapter):
 
     @cached_property
     def _adapter(self) -> Adapter:
-        adapter: Adapter = import_module(self._module).ADAPTER
+        with supported(self.name):
+            adapter: Adapter = import_module(self._module).ADAPTER
         return adapter
 
     def accepts(self, value: object) -> bool:

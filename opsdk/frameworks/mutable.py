@@ -30,10 +30,17 @@ class MutableAdapter(FunctionalAdapter):
     """A call that nothing follows runs on views. Any other is pure, and is then assigned."""
 
     def __init__(
-        self, types: tuple[type, ...], classify: Callable[..., bool | None], record: Record
+        self,
+        types: tuple[type, ...],
+        classify: Callable[..., bool | None],
+        is_conjugated: Callable[..., bool],
+        room: Callable[..., int],
+        record: Record,
     ) -> None:
-        """The fast path takes tensors of exactly these types. See `Bridge` for `classify`."""
-        self.bridge = _call.Bridge(types, classify, self._record_result, self.mark_changed)
+        """The fast path takes tensors of exactly these types. See `Bridge` for the functions."""
+        self.bridge = _call.Bridge(
+            types, classify, is_conjugated, room, self._record_result, self.mark_changed
+        )
         self.record = partial(record, self.apply)
 
     @abstractmethod
@@ -97,8 +104,8 @@ class MutableAdapter(FunctionalAdapter):
         with named_errors(op.name):
             targets = given_targets(op.schema, inputs, out)
             self._check_targets(op, inputs, targets.tensors)
-        # The backward pass needs the values that are about to be overwritten.
-        tensors = [it.clone() if self._may_share(it, targets.tensors) else it for it in tensors]
+            # The backward pass needs the values that are about to be overwritten.
+            tensors = [it.clone() if self._may_share(it, targets.tensors) else it for it in tensors]
         outputs = self.apply(call, tensors)
         with named_errors(op.name):
             check_fit(op.schema, targets.map(self.spec), outputs.map(self.spec))
@@ -123,12 +130,9 @@ class MutableAdapter(FunctionalAdapter):
                     )
 
     def _may_share(self, tensor: FrameworkTensor, others: Sequence[FrameworkTensor]) -> bool:
-        return any(
-            tensor is other
-            or (
-                self.has_memory(tensor)
-                and self.has_memory(other)
-                and arrays.overlaps(self.to_numpy(tensor), self.to_numpy(other))
-            )
-            for other in others
+        """It views them all, and so refuses one that the framework would crash on in a copy."""
+        views = [self.to_numpy(it) for it in others if it is not tensor and self.has_memory(it)]
+        view = self.to_numpy(tensor) if self.has_memory(tensor) else None
+        return any(it is tensor for it in others) or (
+            view is not None and any(arrays.overlaps(view, it) for it in views)
         )

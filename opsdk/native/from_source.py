@@ -13,7 +13,7 @@ from opsdk.declare.schema import Schema, is_identifier
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native.build import cache, loader
 from opsdk.native.build.recipe import Recipe, Source
-from opsdk.native.build.stored_recipe import describe_recipe
+from opsdk.native.build.stored_recipe import describe_recipe, recipe_contents
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
 from opsdk.runtime.backend import Program
@@ -34,6 +34,9 @@ class SourceKernel(CKernel):
     @property
     def home(self) -> Path:
         return Path(self.recipe.sources[0].path).parent
+
+    def fingerprint(self) -> object:
+        return "c_source", self.symbol, recipe_contents(self.stored_recipe())
 
     def identity(self, schema: Schema, types: Types) -> object:
         digests = [cache.digest(source.path) for source in self.recipe.sources]

@@ -36,6 +36,9 @@ class GeneratedKernel(CKernel):
     def home(self) -> Path:
         return Path(self.body.site.filename).parent
 
+    def fingerprint(self) -> object:
+        return "generated", self.is_elementwise, self.body.text, self.preamble.text
+
     def identity(self, schema: Schema, types: Types) -> object:
         def slot(declared: Slot, dtypes: Sequence[DType]) -> object:
             names = [dtype.name for dtype in dtypes]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
@@ -21,6 +22,11 @@ class Plugin:
     failure: str = ""
     """Why nothing of it is in use."""
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def drivers(self) -> dict[str, Driver]:
+        """They keep their devices when the plugins are linked again."""
+        return {backend.name: Driver(backend) for backend in self.registry.added.backends}
 
     def fail(self, error: BaseException) -> None:
         self.failure = f"{type(error).__name__}: {error}"
@@ -63,7 +69,7 @@ class Catalog:
     def _add_names(self, plugin: Plugin) -> None:
         for backend in plugin.registry.added.backends:
             self._claim(plugin, "backend", backend.name)
-            self.drivers[backend.name] = Driver(backend)
+            self.drivers[backend.name] = plugin.drivers[backend.name]
         for op in plugin.registry.added.ops:
             self._claim(plugin, "op", op.name)
             self.ops[op.name] = op

@@ -1,13 +1,14 @@
 """Finding and loading the plugins of the entry-point group."""
 
 import os
+import sys
 import threading
-from contextlib import suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import pluggy
 
+from opsdk.call import to_static
 from opsdk.errors import NotFoundError, PreconditionNotMetError
 from opsdk.plugin import hookspecs
 from opsdk.plugin.catalog import Catalog, Plugin
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _lock = threading.RLock()
 _catalog: Catalog | None = None
+_points: list["EntryPoint"] | None = None  # Once they have all been read.
 _loading = False
 
 os.register_at_fork(
@@ -25,39 +27,68 @@ os.register_at_fork(
 )
 
 
-def catalog() -> Catalog:
-    """The installed plugins, which load at the first look-up."""
-    global _catalog, _loading
-    if _catalog is None:
-        with _lock:
-            if _loading:
-                raise PreconditionNotMetError(
-                    "a plugin cannot look up devices or ops, or call an op, while plugins load"
-                )
-            if _catalog is None:
-                _loading = True
-                try:
-                    _catalog = Catalog([_load(point) for point in _entry_points()])
-                finally:
-                    _loading = False
+def catalog(*, retry: bool = False) -> Catalog:
+    """Return the installed plugins, which load at the first look-up.
+
+    Whoever misses something asks to `retry`, as what made a plugin fail may have passed.
+    """
+    if to_static.CORE in sys.modules and to_static.is_reading():
+        return to_static.unread(catalog, retry=retry)
+    # With no adapters, a framework's tensor would pass for a plain array, and nobody would ask.
+    if _catalog is None or not _catalog.adapters or (retry and _lacks_any(_catalog)):
+        return _discover()
     return _catalog
 
 
-def _entry_points() -> list["EntryPoint"]:
-    """opsdk's own come first, so that no other plugin can take their names."""
+def _lacks_any(known: Catalog) -> bool:
+    return _points is None or any(known.failures())
+
+
+def _discover() -> Catalog:
+    """Load the plugins that are not yet in use. If it raises, the next look-up starts again."""
+    global _catalog, _loading, _points
+    with _lock:
+        if _loading:
+            raise PreconditionNotMetError(
+                "a plugin cannot look up devices or ops, or call an op, while plugins load"
+            )
+        if _catalog is not None and not _lacks_any(_catalog):  # Another thread came first.
+            return _catalog
+        try:
+            _loading = True
+            known = _catalog.plugins if _catalog else ()
+            working = {(it.name, it.module): it for it in known if not it.failure}
+            points, is_whole = (_points, True) if _points else _entry_points()
+            plugins = [working.pop((it.name, it.value), None) or _load(it) for it in points]
+            _catalog = Catalog([*plugins, *working.values()])
+            _points = points if is_whole else None
+            return _catalog
+        finally:
+            _loading = False
+
+
+def _entry_points() -> tuple[list["EntryPoint"], bool]:
+    """Return them, and whether every distribution could be read.
+
+    opsdk's own come first, so that no other plugin can take their names.
+    """
     from importlib import metadata  # `import opsdk` should not pay for it.
 
+    # It takes a folder that it once failed to list for an empty one.
+    metadata.MetadataPathFinder().invalidate_caches()
     found: dict[str, metadata.EntryPoints] = {}
+    is_whole = True
     for distribution in metadata.distributions():
-        # `metadata.entry_points` would give up at the first distribution that it cannot read.
-        with suppress(Exception):
+        try:  # `metadata.entry_points` would give up at the first that it cannot read.
             if distribution.entry_points.select(group=hookspecs.GROUP):
                 first = metadata.distribution(distribution.name)  # It hides any later namesake.
                 found[first.name] = first.entry_points.select(group=hookspecs.GROUP)
+        except Exception:
+            is_whole = False
     own = found.pop("opsdk", ())
     others = (point for points in found.values() for point in points)
     by_name = attrgetter("name", "value")
-    return sorted(own, key=by_name) + sorted(others, key=by_name)
+    return sorted(own, key=by_name) + sorted(others, key=by_name), is_whole and bool(own)
 
 
 def _load(point: "EntryPoint") -> Plugin:

@@ -3,7 +3,7 @@
 import copyreg
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Protocol
 
@@ -22,20 +22,20 @@ class Driver:
         self._devices: list[Device] | None = None
         self._lock = threading.Lock()
 
-    def devices(self) -> list[Device]:
-        if self._devices is None:
+    def devices(self, *, retry: bool = False) -> list[Device]:
+        """With `retry`, a backend that did not start is asked again."""
+        if self._devices is None or (retry and self.failure):
             with self._lock:
-                if self._devices is None:
-                    self._devices = self._open()
+                if self._devices is None or (retry and self.failure):
+                    self._devices, self.failure = self._open()
         return self._devices
 
-    def _open(self) -> list[Device]:
+    def _open(self) -> tuple[list[Device], str]:
         try:
             found = self._backend.devices()
-            return [Device(self._backend.name, index, each) for index, each in enumerate(found)]
+            return [Device(self._backend.name, index, each) for index, each in enumerate(found)], ""
         except Exception as error:
-            self.failure = f"{type(error).__name__}: {error}"
-            return []
+            return [], f"{type(error).__name__}: {error}"
 
 
 class Plugins(Protocol):
@@ -51,15 +51,26 @@ class Plugins(Protocol):
         """A framework's tensor as an array, or None if no adapter knows it."""
 
 
-def _unwired() -> Plugins:
+class Discover(Protocol):
+    def __call__(self, *, retry: bool = False) -> Plugins:
+        """With `retry`, the plugins that failed to load get another chance."""
+
+
+def _unwired(*, retry: bool = False) -> Plugins:
     raise UnavailableError("opsdk has not finished importing")
 
 
-discover: Callable[[], Plugins] = _unwired  # opsdk/__init__.py sets it.
+discover: Discover = _unwired  # opsdk/__init__.py sets it.
 
 
 def devices() -> list[Device]:
     """Every device of every working backend, the host first."""
+    drivers = discover(retry=True).drivers.values()
+    return [each for driver in drivers for each in driver.devices(retry=True)]
+
+
+def known_devices() -> list[Device]:
+    """Return the devices without the cost of trying again what has failed."""
     return [each for driver in discover().drivers.values() for each in driver.devices()]
 
 
@@ -70,14 +81,15 @@ def device(name: str | Device) -> Device:
     if not isinstance(name, str):
         raise InvalidTypeError(f'expected a device or a name such as "npu:0", received {name!r}')
     parsed = re.fullmatch(r"(\w+)(?::([0-9]{1,9}))?", name)
-    driver = discover().drivers.get(parsed[1]) if parsed else None
+    kind = parsed[1] if parsed else ""
+    driver = discover().drivers.get(kind) or discover(retry=True).drivers.get(kind)
     if parsed and driver:
-        index, found = int(parsed[2] or 0), driver.devices()
+        index, found = int(parsed[2] or 0), driver.devices(retry=True)
         if index < len(found):
             return found[index]
         if driver.failure:
-            raise UnavailableError(f"the backend {parsed[1]} did not start: {driver.failure}")
-    present = ", ".join(map(str, devices())) or "none"
+            raise UnavailableError(f"the backend {kind} did not start: {driver.failure}")
+    present = ", ".join(map(str, known_devices())) or "none"
     raise InvalidArgumentError(
         _with_failures(f"there is no device {name!r}; the devices are {present}")
     )
@@ -89,10 +101,11 @@ copyreg.pickle(Device, lambda each: (device, (str(each),)))  # A device is store
 @cache
 def host() -> Device:
     """The device on which NumPy's arrays live."""
-    for driver in discover().drivers.values():
-        for candidate in driver.devices():
-            if candidate.is_host:
-                return candidate
+    for retry in False, True:
+        for driver in discover(retry=retry).drivers.values():
+            for candidate in driver.devices(retry=retry):
+                if candidate.is_host:
+                    return candidate
     raise UnavailableError(_with_failures("no plugin provides the host device; reinstall opsdk"))
 
 

@@ -37,7 +37,6 @@ SAME_FIELD(xla_call, operands, CallFrame, args);
 SAME_FIELD(xla_call, results, CallFrame, rets);
 SAME_FIELD(xla_call, attrs, CallFrame, attrs);
 
-static_assert(XLA_MINOR <= XLA_FFI_API_MINOR);
 SAME_VALUE(XLA_MAJOR, API_MAJOR);
 SAME_VALUE(XLA_METADATA, Extension_Metadata);
 SAME_VALUE(XLA_ARRAY_ATTR, AttrType_ARRAY);

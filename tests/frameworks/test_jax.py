@@ -1,6 +1,8 @@
 import subprocess
 
 import jax
+import jax.experimental
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from opsdk.call.op import invoke
 from opsdk.native.build.compiler import find_compiler
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
+enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # Before JAX 0.8.
 cubes = pytest.mark.parametrize("cube", zoo.CUBES, ids=["c", "python"])
 
 
@@ -57,7 +60,7 @@ def test_a_traced_number_still_takes_the_arrays_dtype():
 
 @pytest.mark.parametrize("op", [zoo.c_cube, zoo.py_cube])
 def test_x64_is_honoured(op):
-    with jax.enable_x64():
+    with enable_x64():
         out = jax.jit(op)(jnp.array([1 + 2**-40]))
         assert values(out - 1) == pytest.approx([3 * 2**-40])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -76,12 +76,21 @@ def _promoted(arrays: Arrays) -> Arrays:
 
 def _varying_alike(arrays: Arrays) -> Arrays:
     """Within `shard_map`, an output varies over each mesh axis that any input varies over."""
-    axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    axes = list(map(_varying_axes, arrays))
     union = frozenset().union(*axes)
     return [
-        jax.lax.pcast(array, tuple(sorted(union - own)), to="varying") if own != union else array
+        _vary(array, tuple(sorted(union - own))) if own != union else array
         for array, own in zip(arrays, axes, strict=True)
     ]
+
+
+# Older releases of JAX have other names for these two.
+def _varying_axes(array: jax.Array) -> Any:
+    aval = jax.typeof(array)
+    return aval.manual_axis_type.varying if hasattr(aval, "manual_axis_type") else aval.vma
+
+
+_vary = partial(jax.lax.pcast, to="varying") if hasattr(jax.lax, "pcast") else jax.lax.pvary
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))

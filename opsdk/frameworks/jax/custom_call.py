@@ -7,9 +7,11 @@ each tensor's dtype. Then comes each attr's kind, size and value.
 """
 
 import pickle
+import re
 import secrets
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 import jax
@@ -89,4 +91,14 @@ def _call_in_python(note: bytes, arrays: Sequence[HostArray]) -> object:
     return None
 
 
-jax.ffi.register_ffi_target(TARGET, _call.xla_handler(_PROCESS, _call_in_python), platform="cpu")
+def _minor_version() -> int:
+    """XLA refuses a handler for another version of its FFI, and only its header tells its own."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text("utf-8")
+    version = dict(re.findall(r"#define XLA_FFI_API_(MAJOR|MINOR) (\d+)", header))
+    if version.get("MAJOR") != "0":
+        raise ImportError("version 0 of XLA's FFI")
+    return int(version["MINOR"])
+
+
+_handler = _call.xla_handler(_minor_version(), _PROCESS, _call_in_python)
+jax.ffi.register_ffi_target(TARGET, _handler, platform="cpu")

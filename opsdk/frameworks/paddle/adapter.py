@@ -16,7 +16,12 @@ def _is_tracked(tensor: paddle.Tensor) -> bool:
 
 
 def _classify(tensor: paddle.Tensor) -> bool | None:
-    return _is_tracked(tensor) if tensor.is_dense() and tensor._is_initialized() else None
+    return (not tensor.stop_gradient and paddle.is_grad_enabled()) if tensor.is_dense() else None
+
+
+def _room(tensor: paddle.Tensor, itemsize: int) -> int:
+    """For the bridge: the bytes of its storage from its first element on."""
+    return tensor._holder_size() - tensor._offset() if tensor._is_initialized() else 0
 
 
 class PaddleAdapter(MutableAdapter):
@@ -42,7 +47,10 @@ class PaddleAdapter(MutableAdapter):
         return _is_tracked(tensor)
 
     def assign(self, target: paddle.Tensor, value: paddle.Tensor) -> None:
-        target[...] = value
+        if target.ndim:
+            target[...] = value
+        else:  # Indexing has no gradient here. For any other, `assign` would ignore the strides.
+            paddle.assign(value, target)
 
     def mark_changed(self, tensor: paddle.Tensor) -> None:
         tensor._bump_inplace_version()
@@ -52,4 +60,6 @@ class PaddleAdapter(MutableAdapter):
         return self.record(call, tensors, outputs) if any(map(_is_tracked, tensors)) else outputs
 
 
-ADAPTER = PaddleAdapter((paddle.Tensor, EagerParamBase), _classify, autograd.record)
+ADAPTER = PaddleAdapter(
+    (paddle.Tensor, EagerParamBase), _classify, lambda tensor: False, _room, autograd.record
+)

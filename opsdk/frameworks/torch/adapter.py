@@ -14,10 +14,12 @@ from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.frameworks.backward import backward_of
+from opsdk.frameworks.identity import declared_chain
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import autograd, tensors
-from opsdk.frameworks.torch.library import operator_for, output_slots
+from opsdk.frameworks.torch.library import output_slots
+from opsdk.frameworks.torch.namespace import Namespace
 from opsdk.frameworks.torch.symbols import SYMBOLS, as_tensors, specialised
 from opsdk.runtime.flat import Flat
 
@@ -34,11 +36,13 @@ class TorchAdapter(MutableAdapter):
     def to_numpy(self, tensor: Tensor) -> HostArray:
         tensors.check_supported(tensor)
         tensors.dtype_of(tensor)
-        if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        if tensor.is_meta or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
             kind = "meta tensor" if tensor.is_meta else type(tensor).__name__
             raise InvalidArgumentError(f"a {kind} has no values that opsdk can read")
         if not tensors.is_lazy(tensor):
             return self.view(tensor)
+        if tensor.is_neg() or tensor.is_conj():
+            self.view(tensor)  # PyTorch would copy from a storage that has been freed.
         array = self.view(torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach()))
         array.flags.writeable = False
         return array
@@ -89,7 +93,7 @@ class TorchAdapter(MutableAdapter):
             pending = self.apply, call, backward_of(call, slots)
             # It goes inside a function, because torch.func would take a tuple apart.
             return Flat(slots, OpsdkTransformed.apply(lambda: pending, *given))
-        return Flat(slots, operator_for(call.op, self)(call, given))
+        return Flat(slots, _namespace.operator_for(call.op)(call, given))
 
 
 class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
@@ -100,7 +104,7 @@ class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(pending: Callable[[], autograd.Pending], *inputs: Tensor) -> tuple[Tensor, ...]:
         _, call, _ = pending()
-        return tuple(operator_for(call.op, ADAPTER)(call, inputs))
+        return tuple(_namespace.operator_for(call.op)(call, inputs))
 
     @staticmethod
     def setup_context(
@@ -112,7 +116,10 @@ class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
     jvp = staticmethod(autograd.refuse_forward_mode)
 
 
-ADAPTER = TorchAdapter(tensors.PLAIN_TYPES, tensors.classify, autograd.record)
+ADAPTER = TorchAdapter(
+    tensors.PLAIN_TYPES, tensors.classify, Tensor.is_conj, tensors.room, autograd.record
+)
+_namespace = Namespace(ADAPTER)
 
 
 def register(op: Op) -> Any:
@@ -122,7 +129,5 @@ def register(op: Op) -> Any:
     """
     if not isinstance(op, Op):
         raise InvalidTypeError(f"register needs an op that Build() returned, received {op!r}")
-    packet = operator_for(op, ADAPTER).packet
-    if op.grad_op is not None:
-        register(op.grad_op)
-    return packet
+    operators = [_namespace.operator_for(each) for each in declared_chain(op)]
+    return operators[0].packet

@@ -1,8 +1,6 @@
 """Ops as operators of PyTorch's dispatcher, where its compilers, modes and transforms meet them."""
 
-import itertools
 import json
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +12,7 @@ from opsdk.call.op import Op
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
-from opsdk.frameworks.torch import batching
+from opsdk.frameworks.torch import batching, naming
 from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.tensors import is_tracked, torch_dtype
 from opsdk.native.paddle import strict
@@ -31,22 +29,10 @@ _READERS: dict[str, Callable[[str], Number]] = {
 }
 
 _library = torch.library.Library("opsdk", "FRAGMENT")
-_lock = threading.Lock()
-_operators: dict[Op, "Operator"] = {}
-
-
-def operator_for(op: Op, adapter: MutableAdapter) -> "Operator":
-    """It lasts as long as the process, because compiled code may call it at any time."""
-    with _lock:
-        if op not in _operators:
-            names = (op.name if n == 1 else f"{op.name}_{n}" for n in itertools.count(1))
-            name = next(name for name in names if not hasattr(torch.ops.opsdk, name))
-            _operators[op] = Operator(op, name, adapter)
-        return _operators[op]
 
 
 class Operator:
-    """`torch.ops.opsdk.NAME`, which is pure even if the op works in place.
+    """An operator of the namespace `opsdk`, which is pure even if the op works in place.
 
     Any call fits the overload `flat(Tensor[] tensors, str form, *attrs) -> Tensor[]`. An op whose
     slots are all plain tensors also has a default overload, with the op's own signature.
@@ -54,6 +40,7 @@ class Operator:
 
     def __init__(self, op: Op, name: str, adapter: MutableAdapter) -> None:
         self._op, self._adapter = op, adapter
+        self._signatures: dict[str, str] = {}
         schema = op.schema
         attrs = [f"{_TYPES[it.scalar]}{'[]' * it.is_list} {it.name}_" for it in schema.attrs]
         # For any other op, the core has held the outputs against the inference already.
@@ -63,9 +50,9 @@ class Operator:
             self._plain_slots = tuple(range(len(schema.inputs)))
             inputs = [f"Tensor {slot.name}_" for slot in schema.inputs]
             returns = ", ".join(["Tensor"] * len(schema.outputs))
-            self._define(name, [*inputs, *attrs], f"({returns})", is_flat=False)
+            self._define(name, "", [*inputs, *attrs], f"({returns})", is_flat=False)
         flat = ["Tensor[] tensors", "str form", *attrs]
-        self._define(f"{name}.flat", flat, "Tensor[]", is_flat=True)
+        self._define(name, ".flat", flat, "Tensor[]", is_flat=True)
         self.packet = getattr(torch.ops.opsdk, name)
 
     def __call__(self, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -75,7 +62,17 @@ class Operator:
         result = self.packet.default(*tensors, *call.attrs)
         return list(result) if isinstance(result, tuple | list) else [result]
 
-    def _define(self, name: str, parameters: list[str], returns: str, *, is_flat: bool) -> None:
+    def alias(self, name: str) -> None:
+        """Make `torch.ops.opsdk.<name>` this very operator, so that a trace gets its own name."""
+        for overload, signature in self._signatures.items():  # TorchScript asks the dispatcher.
+            _library.define(name + overload + signature)
+            target = self.packet.flat if overload else self.packet.default
+            _library.impl(name + overload, partial(target), "CompositeImplicitAutograd")
+        setattr(torch.ops.opsdk, name, self.packet)
+
+    def _define(
+        self, name: str, overload: str, parameters: list[str], returns: str, *, is_flat: bool
+    ) -> None:
         def parsed(args: Sequence[Any]) -> tuple[PureCall, list[Tensor]]:
             if is_flat:
                 return PureCall(self._op, *_read_form(args[1]), list(args[2:])), list(args[0])
@@ -96,9 +93,9 @@ class Operator:
             outputs = batching.map_batch(self, call, tensors, own, info.batch_size)
             return returned(outputs), returned([0] * len(outputs))
 
-        _library.define(
-            f"{name}({', '.join(parameters)}) -> {returns}", tags=[torch.Tag.pt2_compliant_tag]
-        )
+        name += overload
+        self._signatures[overload] = signature = f"({', '.join(parameters)}) -> {returns}"
+        _library.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])
         _library.impl(name, partial(kernel, self._run), "CPU")
         _library.impl(name, partial(kernel, self._record), "Autograd")
         torch.library.register_fake(f"opsdk::{name}", partial(kernel, _fake), lib=_library)
@@ -149,4 +146,5 @@ def _fake(call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
     def empty(spec: Spec) -> Tensor:
         return tensors[0].new_empty(list(map(size, spec.shape)), dtype=torch_dtype(spec.dtype))
 
+    naming.key_caches_by(call.op)  # Any compile comes here before it looks in a cache.
     return list(map(empty, infer(call, tensors).tensors))

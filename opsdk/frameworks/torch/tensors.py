@@ -1,13 +1,13 @@
 """What kind of tensor PyTorch has handed over, and who is watching it."""
 
 import torch
+from torch import is_grad_enabled
 from torch._C import (
     _are_functorch_transforms_active,
     _has_storage,
     _is_torch_function_mode_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
-    is_grad_enabled,
 )
 from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
@@ -76,6 +76,18 @@ def is_tracked(tensor: torch.Tensor) -> bool:
 
 def classify(tensor: torch.Tensor) -> bool | None:
     """For the bridge, which refuses by itself a tensor that has no memory."""
-    if is_watched() or tensor.is_neg() or tensor.is_conj() or forward_ad._current_level >= 0:
+    if (
+        _len_torch_dispatch_stack()  # This is `is_watched`, without the cost of calling it.
+        or _is_torch_function_mode_enabled()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or tensor.is_neg()
+        or forward_ad._current_level >= 0
+    ):
         return None
     return tensor.requires_grad and is_grad_enabled()  # type: ignore[no-any-return]
+
+
+def room(tensor: torch.Tensor, itemsize: int) -> int:
+    """For the bridge: the bytes of its storage from its first element on."""
+    return tensor.untyped_storage().nbytes() - tensor.storage_offset() * itemsize  # type: ignore[no-any-return]

@@ -29,6 +29,13 @@ def describe_recipe(recipe: Recipe) -> dict[str, Any]:
     }
 
 
+def recipe_contents(stored: Mapping[str, Any]) -> object:
+    """Return what a described recipe builds, wherever its files lie."""
+    texts = [text for _, text in stored["sources"]]
+    libraries = list(map(os.path.basename, stored["libraries"]))
+    return texts, list(stored["files"].values()), stored["flags"], libraries
+
+
 def restore_recipe(stored: Mapping[str, Any]) -> Recipe:
     """Where this machine has the very same files, they are used, and so is its build cache."""
     files, folders = stored["files"], stored["include_dirs"]

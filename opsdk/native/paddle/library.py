@@ -18,7 +18,9 @@ from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
 
 
-def ops_in(library: ctypes.CDLL, reduction: Callable[[str, int], Reduction]) -> dict[str, Op]:
+def ops_in(
+    library: ctypes.CDLL, sources: object, reduction: Callable[[str, int], Reduction]
+) -> dict[str, Op]:
     """The forward ops by name. `reduction(name, order)` says how to pickle each op and grad op."""
     found: dict[tuple[str, int], Definition] = {}
     for definition in definitions_in(library):
@@ -41,12 +43,14 @@ def ops_in(library: ctypes.CDLL, reduction: Callable[[str, int], Reduction]) -> 
                 warnings.warn(f"{definition.name} will have no gradient: {error}", stacklevel=2)
                 grad_op = None
         with named_errors(definition.name):
-            return PaddleOp(_declaration(definition, gradient), grad_op, reduction(name, order))
+            return PaddleOp(
+                _declaration(definition, gradient, sources), grad_op, reduction(name, order)
+            )
 
     return {name: build(name, 0) for name, order in found if order == 0}
 
 
-def _declaration(definition: Definition, gradient: Gradient | None) -> Declaration:
+def _declaration(definition: Definition, gradient: Gradient | None, sources: object) -> Declaration:
     if not definition.kernel:
         raise InvalidArgumentError("it has no kernel; add .SetKernelFn(PD_KERNEL(...))")
     if not definition.outputs:
@@ -58,5 +62,7 @@ def _declaration(definition: Definition, gradient: Gradient | None) -> Declarati
     definition.prepare(updated, vecs[0] if vecs else None)
 
     function = CFunction(definition.kernel, [attr.kind for attr in schema.attrs])
-    kernel = Registration(PaddleKernel(Program("c", function)), None, "contiguous", "opsdk.load")
+    kernel = Registration(
+        PaddleKernel(Program("c", function), sources), None, "contiguous", "opsdk.load"
+    )
     return Declaration(schema, inference_of(definition, schema), (kernel,), gradient)

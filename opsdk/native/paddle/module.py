@@ -9,7 +9,7 @@ from opsdk.call.op import Op
 from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
 from opsdk.native.build import loader
 from opsdk.native.build.recipe import Recipe, Source
-from opsdk.native.build.stored_recipe import describe_recipe, restore_recipe
+from opsdk.native.build.stored_recipe import describe_recipe, recipe_contents, restore_recipe
 from opsdk.native.from_source import StrPath, absolute_paths
 from opsdk.native.paddle.diagnostics import explained
 from opsdk.native.paddle.library import ops_in
@@ -73,7 +73,8 @@ def _open(given: Recipe) -> tuple[str, Mapping[str, Op]]:
 
     path = library._name  # It holds a digest of the library.
     if path not in _ops_by_library:
-        _ops_by_library.setdefault(path, ops_in(library, reduction))
+        sources = recipe_contents(describe_recipe(given))
+        _ops_by_library.setdefault(path, ops_in(library, sources, reduction))
     return path, _ops_by_library[path]
 
 

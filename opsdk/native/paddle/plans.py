@@ -1,7 +1,7 @@
 """Plans for a Paddle kernel, which allocates its own outputs: by opsdk's rules, or by Paddle's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,11 +25,16 @@ _UNKNOWN = Spec(np.dtype(np.float32), (-1,))
 @dataclass(frozen=True, eq=False)
 class PaddleKernel(ProgramKernel):
     compiled: Program
+    sources: object = field(repr=False)
+    """Their contents when it was loaded."""
 
     formats = ("c",)
 
     def __str__(self) -> str:
         return "the Paddle kernel"
+
+    def fingerprint(self) -> object:
+        return "paddle", self.sources
 
     def check(self, schema: Schema) -> None:
         """The schema came from the same source, so there is nothing to check."""
