@@ -98,5 +98,5 @@ def retype_capsule(capsule: object, old_code: int, new_code: int, /) -> bool:
 def set_numpy_allocator(allocator: object, /) -> object:
     """Fill this thread's new arrays with a byte, or put back the allocator that this returned."""
 
-def xla_handler(minor_version: int, process: int, call_in_python: Callable[..., object], /) -> object:
+def xla_handler(minor: int, process: int, call_in_python: Callable[..., object], /) -> object:
     """Return the capsule that `jax.ffi.register_ffi_target` takes."""

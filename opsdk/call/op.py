@@ -80,8 +80,11 @@ class Op(_call.FastOp):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in sys.modules and dynamo.is_reading():
             return dynamo.call(self.handle, args, kwargs)
-        if to_static.CORE in sys.modules and to_static.is_reading():
-            return to_static.unread(Op.__call__, self, *args, **kwargs)
+        if to_static.CORE in sys.modules:
+            return to_static.unsimulated(self._match_and_apply, args, kwargs)
+        return self.apply(*self.parameters.match(args, kwargs))
+
+    def _match_and_apply(self, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         return self.apply(*self.parameters.match(args, kwargs))
 
     def apply(self, inputs: list[object], attrs: list[object], out: object) -> object:

@@ -13,19 +13,12 @@ T = TypeVar("T")
 CORE = "paddle.base.core"
 
 
-def is_reading() -> bool:
+def unsimulated(function: Callable[..., T], *args: object) -> T:
     switch = getattr(sys.modules.get(CORE), "set_eval_frame", None)
-    if switch is None or (hook := switch(None)) is None:
-        return False
-    switch(hook)
-    return True
-
-
-def unread(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
-    """Call a function with the simulation off. Only for when it `is_reading`."""
-    switch = sys.modules[CORE].set_eval_frame
+    if switch is None:
+        return function(*args)
     hook = switch(None)
     try:
-        return function(*args, **kwargs)
+        return function(*args)
     finally:
         switch(hook)

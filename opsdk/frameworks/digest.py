@@ -23,6 +23,7 @@ from opsdk.runtime.conversion import as_array
 from opsdk.runtime.tensor import Tensor
 
 _ATOMS = (NoneType, bool, int, float, complex, str, bytes)
+_MOST_DEPTH = 120  # Python's stack must hold three frames for each.
 _INSTALLED = tuple(
     os.path.join(sysconfig.get_path(name), "") for name in ("stdlib", "purelib", "platlib")
 )
@@ -50,25 +51,23 @@ def digest(value: object, describe: Callable[[object], object]) -> str:
 class _Walk:
     def __init__(self, describe: Callable[[object], object]) -> None:
         self._describe = describe
-        self._open: set[int] = set()
-        self._functions: dict[tuple[object, str | None], str] = {}
+        self._depth = 0
+        # Each entry holds its value, whose id could otherwise pass to another.
+        self._seen: dict[tuple[int, str | None], tuple[object, str]] = {}
 
     def digest(self, value: object, home: str | None) -> str:
         """`home` is the package of the function that the walk has entered, if it has."""
         if type(value) in _ATOMS:
-            text = hex(value) if type(value) is int else repr(value)
-        elif id(value) in self._open:
-            text = "a cycle"
-        elif isinstance(value, FunctionType) and (value, home) in self._functions:
-            return self._functions[value, home]
-        else:
-            self._open.add(id(value))
-            text = self._text(value, home)
-            self._open.remove(id(value))
-        found = hashlib.sha256(text.encode()).hexdigest()
-        if isinstance(value, FunctionType):
-            self._functions[value, home] = found
-        return found
+            return _hashed(hex(value) if type(value) is int else repr(value))
+        key = id(value), home
+        if key not in self._seen:
+            if self._depth == _MOST_DEPTH:
+                return "too deep"
+            self._seen[key] = value, "a cycle"
+            self._depth += 1
+            self._seen[key] = value, _hashed(self._text(value, home))
+            self._depth -= 1
+        return self._seen[key][1]
 
     def _text(self, value: object, home: str | None) -> str:
         if isinstance(value, Set):
@@ -81,6 +80,10 @@ class _Walk:
         return " ".join([kind, *(self.digest(part, home) for part in parts)])
 
 
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def _take_apart(value: Any, home: str | None) -> tuple[str, Iterable[object]]:
     """Return a word for the kind of a value, and the values that it is made of."""
     if type(value) in (list, tuple):
@@ -90,7 +93,7 @@ def _take_apart(value: Any, home: str | None) -> tuple[str, Iterable[object]]:
     if isinstance(value, ModuleType):
         return "module", [value.__name__]
     if isinstance(value, FunctionType | type) and _is_foreign(value, home):
-        return "name", [_package(value.__module__), value.__qualname__, *_closure(value)]
+        return "name", [_package(_module_of(value)), value.__qualname__, *_closure(value)]
     if isinstance(value, FunctionType):
         defaults = value.__defaults__, value.__kwdefaults__
         used = dict(_globals_of(value, home))
@@ -130,6 +133,12 @@ def _take_instance_apart(value: Any) -> tuple[str, Iterable[object]]:
     return "object", [list(each) if isinstance(each, Iterator) else each for each in reduced]
 
 
+def _module_of(value: FunctionType | type | ModuleType) -> str:
+    if isinstance(value, FunctionType):  # A wrapper's `__module__` is that of what it wraps.
+        return str(value.__globals__.get("__name__"))
+    return value.__name__ if isinstance(value, ModuleType) else value.__module__
+
+
 def _package(module: str | None) -> str:
     return (module or "").partition(".")[0]
 
@@ -142,7 +151,7 @@ def _is_opsdks(value: object) -> bool:
 
 def _is_foreign(value: FunctionType | type | ModuleType, home: str | None) -> bool:
     """Whether it is a library's, and so is not what the op's author edits."""
-    name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    name = _module_of(value)
     package = _package(name)
     if package in ("opsdk", "numpy") or package in sys.stdlib_module_names:
         return True

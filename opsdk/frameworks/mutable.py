@@ -109,9 +109,9 @@ class MutableAdapter(FunctionalAdapter):
         outputs = self.apply(call, tensors)
         with named_errors(op.name):
             check_fit(op.schema, targets.map(self.spec), outputs.map(self.spec))
-        for index in range(len(op.schema.outputs)):
-            for target, output in zip(targets.slot(index), outputs.slot(index), strict=False):
-                self.assign(target, output)
+            for index in range(len(op.schema.outputs)):
+                for target, output in zip(targets.slot(index), outputs.slot(index), strict=False):
+                    self.assign(target, output)
         return targets.over(outputs).result()
 
     def _check_targets(self, op: Op, inputs: list[object], targets: Sequence[object]) -> None:

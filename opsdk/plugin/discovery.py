@@ -1,10 +1,8 @@
 """Finding and loading the plugins of the entry-point group."""
 
 import os
-import sys
 import threading
-from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import pluggy
 
@@ -14,12 +12,17 @@ from opsdk.plugin import hookspecs
 from opsdk.plugin.catalog import Catalog, Plugin
 from opsdk.plugin.registry import Registry
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
+
+class _Point(NamedTuple):
+    """An entry point as plain text. `to_static` reads this module's globals, and compares them."""
+
+    name: str
+    value: str
+
 
 _lock = threading.RLock()
 _catalog: Catalog | None = None
-_points: list["EntryPoint"] | None = None  # Once they have all been read.
+_points: list[_Point] | None = None  # Once they have all been read.
 _loading = False
 
 os.register_at_fork(
@@ -32,11 +35,9 @@ def catalog(*, retry: bool = False) -> Catalog:
 
     Whoever misses something asks to `retry`, as what made a plugin fail may have passed.
     """
-    if to_static.CORE in sys.modules and to_static.is_reading():
-        return to_static.unread(catalog, retry=retry)
     # With no adapters, a framework's tensor would pass for a plain array, and nobody would ask.
     if _catalog is None or not _catalog.adapters or (retry and _lacks_any(_catalog)):
-        return _discover()
+        return to_static.unsimulated(_discover)
     return _catalog
 
 
@@ -57,9 +58,9 @@ def _discover() -> Catalog:
         try:
             _loading = True
             known = _catalog.plugins if _catalog else ()
-            working = {(it.name, it.module): it for it in known if not it.failure}
+            working = {_Point(it.name, it.module): it for it in known if not it.failure}
             points, is_whole = (_points, True) if _points else _entry_points()
-            plugins = [working.pop((it.name, it.value), None) or _load(it) for it in points]
+            plugins = [working.pop(it, None) or _load(it) for it in points]
             _catalog = Catalog([*plugins, *working.values()])
             _points = points if is_whole else None
             return _catalog
@@ -67,7 +68,7 @@ def _discover() -> Catalog:
             _loading = False
 
 
-def _entry_points() -> tuple[list["EntryPoint"], bool]:
+def _entry_points() -> tuple[list[_Point], bool]:
     """Return them, and whether every distribution could be read.
 
     opsdk's own come first, so that no other plugin can take their names.
@@ -85,19 +86,20 @@ def _entry_points() -> tuple[list["EntryPoint"], bool]:
                 found[first.name] = first.entry_points.select(group=hookspecs.GROUP)
         except Exception:
             is_whole = False
-    own = found.pop("opsdk", ())
-    others = (point for points in found.values() for point in points)
-    by_name = attrgetter("name", "value")
-    return sorted(own, key=by_name) + sorted(others, key=by_name), is_whole and bool(own)
+    own = [_Point(it.name, it.value) for it in found.pop("opsdk", ())]
+    others = [_Point(it.name, it.value) for points in found.values() for it in points]
+    return sorted(own) + sorted(others), is_whole and bool(own)
 
 
-def _load(point: "EntryPoint") -> Plugin:
+def _load(point: _Point) -> Plugin:
     """Each gets a manager of its own, as pluggy's loader stops at the first that is broken."""
+    from importlib.metadata import EntryPoint
+
     plugin = Plugin(point.name, point.value, Registry(point.name))
     manager = pluggy.PluginManager(hookspecs.GROUP)
     manager.add_hookspecs(hookspecs)
     try:
-        manager.register(point.load(), point.name)
+        manager.register(EntryPoint(*point, hookspecs.GROUP).load(), point.name)
         manager.check_pending()
         if not manager.hook.opsdk_register.get_hookimpls():
             raise NotFoundError(f"{point.value} has no opsdk_register marked with @opsdk.hookimpl")

@@ -13,6 +13,7 @@ import torch
 
 import opsdk
 from frameworks import zoo
+from frameworks.jax_releases import enable_x64
 from opsdk import Grad, ops
 from opsdk.call.op import invoke
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
@@ -92,7 +93,7 @@ def test_a_tensor_goes_in_and_one_of_its_kind_comes_out(host, cube):
 @pytest.mark.parametrize("name", (opsdk.dtypes.ALL - ["uint16"]).names)
 def test_each_dtype_keeps_its_bits(host, name):
     array = np.arange(3).astype(opsdk.dtypes.as_dtype(name))
-    with jax.enable_x64():
+    with enable_x64():
         tensor = host.share(opsdk.to_tensor(array))
         out = zoo.reverse(tensor)
     assert out.dtype == tensor.dtype

@@ -1,7 +1,6 @@
 import subprocess
 
 import jax
-import jax.experimental
 import jax.export
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +10,12 @@ from numpy.testing import assert_allclose
 
 import opsdk
 from frameworks import zoo
+from frameworks.jax_releases import enable_x64
 from opsdk import Optional, ops
 from opsdk.call.op import invoke
 from opsdk.native.build.compiler import find_compiler
 from support import ROOT, assert_same_bits, declare, make_op, run_python, values
 
-enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # Before JAX 0.8.
 cubes = pytest.mark.parametrize("cube", zoo.CUBES, ids=["c", "python"])
 
 
@@ -234,3 +233,26 @@ def test_the_handlers_declarations_match_jaxlibs_header():
     source = ROOT / "tests" / "frameworks" / "check_xla_abi.cc"
     command = [*find_compiler(cxx=True), "-fsyntax-only", "-w", *folders, source]
     subprocess.run(command, check=True)
+
+
+@pytest.mark.once
+def test_the_persistent_cache_serves_no_op_of_another_process(tmp_path):
+    script = """
+        import os
+        import jax, opsdk
+
+        k = int(os.environ["FACTOR"])
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        for kernel in opsdk.elementwise(f"out = {k} * x;"), lambda x: k * x:
+            op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"]).SetKernelFn(kernel).Build()
+            print(jax.jit(lambda x: op(x) + 1)(jax.numpy.ones(1)))
+    """
+    printed = [run_python(script, FACTOR=k, JAX_COMPILATION_CACHE_DIR=tmp_path) for k in (2, 3)]
+    assert [each.stdout for each in printed] == ["[3.]\n[3.]\n", "[4.]\n[4.]\n"]
+    assert any(tmp_path.iterdir())
+
+
+@cubes
+def test_a_program_that_calls_an_op_is_not_exported(cube):
+    with pytest.raises((ValueError, NotImplementedError), match=r"opsdk|host_callbacks"):
+        jax.export.export(jax.jit(cube))(floats(2))

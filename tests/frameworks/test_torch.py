@@ -188,3 +188,43 @@ def test_data_loader_workers_call_ops(method):
     options = {"num_workers": 1, "multiprocessing_context": method, "timeout": 120}
     loader = DataLoader(data, batch_size=None, collate_fn=zoo.c_cube, **options)
     close(torch.stack(list(loader)), data**3)
+
+
+@pytest.mark.parametrize("left", [0, 8, 4092])
+@pytest.mark.parametrize("part", [slice(None), slice(512, None), slice(1, None, 2), -1])
+def test_a_view_that_its_storage_no_longer_holds_is_refused(part, left):
+    view = torch.ones(1024)[part]
+    sound, tracked = torch.ones(view.shape), torch.ones(view.shape, requires_grad=True)
+    calls = [
+        lambda: zoo.c_cube(view),
+        lambda: zoo.py_cube(view),
+        lambda: zoo.c_cube(sound, out=view),
+        lambda: zoo.spread([sound, view]),
+        lambda: zoo.multiply(tracked, view),
+        lambda: zoo.c_cube(tracked, out=view),
+        lambda: zoo.scale_(view, tracked),
+        lambda: register(zoo.c_cube)(view, 1.0),
+        lambda: opsdk.to_tensor(view, "npu"),
+    ]
+    zoo.c_cube(view), zoo.c_cube(sound, out=view)
+    view.untyped_storage().resize_(left)
+    for call in calls:
+        with pytest.raises(opsdk.errors.OpError, match="storage has been freed"):
+            call()
+    view.untyped_storage().resize_(4096)
+    assert values(zoo.c_cube(view.fill_(2))) == values(8 * sound)
+
+
+def test_a_freed_storage_is_refused_behind_a_lazy_view_and_in_a_backward_pass():
+    z, x = torch.ones(8, dtype=torch.complex64)[4:].conj(), leaf(8)
+    saved = (x + 0)[4:]
+    loss = zoo.c_cube(saved).sum()
+    for tensor, call in (z, lambda: zoo.reverse(z)), (saved, loss.backward):
+        tensor.untyped_storage().resize_(0)
+        with pytest.raises(ValueError, match="storage has been freed"):
+            call()
+
+
+def test_a_conjugate_view_is_not_taken_for_the_tensor_that_came_before_it():
+    op, z = declare(opsdk.elementwise("out = x;")).Build(), torch.tensor([1 + 2j])
+    assert values([op(z), op(z), op(z.conj())]) == [[1 + 2j], [1 + 2j], [1 - 2j]]

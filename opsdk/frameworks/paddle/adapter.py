@@ -47,9 +47,13 @@ class PaddleAdapter(MutableAdapter):
         return _is_tracked(tensor)
 
     def assign(self, target: paddle.Tensor, value: paddle.Tensor) -> None:
-        if target.ndim:
+        if 0 < target.ndim < 7:  # Indexing fails for any other rank.
             target[...] = value
-        else:  # Indexing has no gradient here. For any other, `assign` would ignore the strides.
+        elif target.is_leaf and _is_tracked(target):  # Indexing checks this, and `assign` does not.
+            raise InvalidArgumentError(
+                "a leaf tensor that needs a gradient can be written to only under paddle.no_grad()"
+            )
+        else:
             paddle.assign(value, target)
 
     def mark_changed(self, tensor: paddle.Tensor) -> None:

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
 from opsdk.call.op import Op
-from opsdk.errors import InvalidArgumentError, named_errors
+from opsdk.errors import InvalidArgumentError, NotFoundError, named_errors
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import batching, naming
@@ -114,6 +114,23 @@ class Operator:
             return outputs
         recorded = self._adapter.record(call, tensors, Flat(output_slots(call, tensors), outputs))
         return list(recorded.tensors)
+
+
+@cache
+def refusal(message: str) -> Any:
+    """Return an operator that stands for a missing one in a stored program, and raises if it runs.
+
+    `torch.export.load` swaps an error that is raised while it loads for one that names nothing.
+    """
+
+    def refuse() -> NoReturn:
+        raise NotFoundError(message)
+
+    name = f"_missing_{refusal.cache_info().currsize}"
+    for overload, returns in (name, "Tensor"), (f"{name}.flat", "Tensor[]"):
+        _library.define(f"{overload}() -> {returns}")
+        _library.impl(overload, refuse, "CompositeExplicitAutograd")
+    return getattr(torch.ops.opsdk, name)
 
 
 def output_slots(call: PureCall, tensors: Sequence[Tensor]) -> Slots:

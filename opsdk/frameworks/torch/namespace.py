@@ -11,7 +11,7 @@ from opsdk.call import plugins
 from opsdk.call.op import Op
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.torch import naming
-from opsdk.frameworks.torch.library import Operator
+from opsdk.frameworks.torch.library import Operator, refusal
 
 
 class Namespace:
@@ -53,7 +53,8 @@ class Namespace:
         for op in namesakes:
             if wanted["stem"] in naming.names_of(op):
                 return self.operator_for(op).packet
-        raise naming.no_match(wanted, bool(namesakes))
+        with self._lock:
+            return refusal(naming.mismatch(wanted, bool(namesakes)))
 
     def _ops_named(self, name: str) -> Iterator[Op]:
         """Yield those that are registered or published, or are the grad ops named after them."""

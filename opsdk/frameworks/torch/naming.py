@@ -8,7 +8,6 @@ import torch
 import opsdk
 from opsdk.call import plugins
 from opsdk.call.op import Op
-from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.identity import declaration_digest, declared_chain, schema_digest
 
 # A stored format: the op's name, the kind of digest, its version, the digest, and a twin's number.
@@ -49,8 +48,8 @@ def key_caches_by(op: Op) -> None:
         )
 
 
-def no_match(wanted: re.Match[str], has_namesakes: bool) -> InvalidArgumentError:
-    """Not a RuntimeError, which `torch.export.load` would swap for one that names nothing."""
+def mismatch(wanted: re.Match[str], has_namesakes: bool) -> str:
+    """Say why no op answers to a name."""
     if wanted["version"] != _VERSION:
         cause = "a later opsdk exported it; upgrade opsdk"
     elif wanted["kind"] == "s" and has_namesakes:
@@ -67,5 +66,5 @@ def no_match(wanted: re.Match[str], has_namesakes: bool) -> InvalidArgumentError
             "of Python, or export the program again"
         )
     else:
-        cause = "it is not registered; pass it to opsdk.frameworks.torch.register first"
-    return InvalidArgumentError(f"the program calls the op {wanted['op']!r}, but {cause}")
+        cause = "it is not registered; pass it to opsdk.frameworks.torch.register before loading"
+    return f"the program calls the op {wanted['op']!r}, but {cause}"
