@@ -98,5 +98,8 @@ def retype_capsule(capsule: object, old_code: int, new_code: int, /) -> bool:
 def set_numpy_allocator(allocator: object, /) -> object:
     """Fill this thread's new arrays with a byte, or put back the allocator that this returned."""
 
+def has_frame_hook() -> bool:
+    """Whether a compiler or a debugger is handed each Python frame before it runs."""
+
 def xla_handler(minor: int, process: int, call_in_python: Callable[..., object], /) -> object:
     """Return the capsule that `jax.ffi.register_ffi_target` takes."""

@@ -54,6 +54,10 @@ static bool frames_are_hooked(void) {
   return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) != _PyEval_EvalFrameDefault;
 }
 
+PyObject *has_frame_hook(PyObject *module, PyObject *unused) {
+  return PyBool_FromLong(frames_are_hooked());
+}
+
 static PyObject *call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
   FastOp *op = (FastOp *)self;
   if (op->shortcuts && !hook_count && !frames_are_hooked()) {

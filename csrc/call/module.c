@@ -27,6 +27,7 @@ static PyMethodDef functions[] = {
     {"launch", (PyCFunction)(void (*)(void))launch_call, METH_FASTCALL},
     {"retype_capsule", retype_capsule, METH_VARARGS},
     {"set_numpy_allocator", set_numpy_allocator, METH_O},
+    {"has_frame_hook", has_frame_hook, METH_NOARGS},
     {"xla_handler", xla_handler, METH_VARARGS},
     {NULL},
 };

@@ -103,6 +103,7 @@ PyObject *call_site(PyObject *module, PyObject *unused);
 PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *retype_capsule(PyObject *module, PyObject *args);
 PyObject *set_numpy_allocator(PyObject *module, PyObject *allocator);
+PyObject *has_frame_hook(PyObject *module, PyObject *unused);
 PyObject *xla_handler(PyObject *module, PyObject *args);
 
 #endif

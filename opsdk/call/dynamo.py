@@ -34,7 +34,7 @@ def is_reading() -> bool:
 
 def _is_supported() -> bool:
     """An older PyTorch lacks those functions, or miscounts references in the second."""
-    return not is_too_old("torch", sys.modules["torch"].__version__)
+    return not is_too_old("torch", sys.modules["torch"].version.__version__)
 
 
 def call(handle: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
@@ -65,5 +65,5 @@ def _allow_node() -> None:
 
 
 # What torch.compiler.assume_constant_result does: a function is run, and not traced.
-for _function in _is_supported, _allow_node:
-    _function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+_is_supported._dynamo_marked_constant = True  # type: ignore[attr-defined]
+_allow_node._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -80,7 +80,7 @@ class Op(_call.FastOp):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in sys.modules and dynamo.is_reading():
             return dynamo.call(self.handle, args, kwargs)
-        if to_static.CORE in sys.modules:
+        if to_static.CORE in sys.modules and _call.has_frame_hook():
             return to_static.unsimulated(self._match_and_apply, args, kwargs)
         return self.apply(*self.parameters.match(args, kwargs))
 

@@ -60,7 +60,7 @@ def _discover() -> Catalog:
             known = _catalog.plugins if _catalog else ()
             working = {_Point(it.name, it.module): it for it in known if not it.failure}
             points, is_whole = (_points, True) if _points else _entry_points()
-            plugins = [working.pop(it, None) or _load(it) for it in points]
+            plugins = [working.pop(it) if it in working else _load(it) for it in points]
             _catalog = Catalog([*plugins, *working.values()])
             _points = points if is_whole else None
             return _catalog

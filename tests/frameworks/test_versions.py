@@ -63,7 +63,7 @@ def test_arrays_are_served_beside_an_old_pytorch_without_asking_it_anything():
 
         for name in "torch", "torch._dynamo":
             sys.modules[name] = types.ModuleType(name)
-        sys.modules["torch"].__version__ = "2.1.0"
+        sys.modules["torch"].version = types.SimpleNamespace(__version__="2.1.0")
         print(opsdk.ops.tile([1], [2]))
     """
     assert run_python(script).stdout == "[1 1]\n"

@@ -21,7 +21,7 @@ def _classify(tensor: paddle.Tensor) -> bool | None:
 
 def _room(tensor: paddle.Tensor, itemsize: int) -> int:
     """For the bridge: the bytes of its storage from its first element on."""
-    return tensor._holder_size() - tensor._offset() if tensor._is_initialized() else 0
+    return tensor._holder_size() - tensor._offset()  # type: ignore[no-any-return]
 
 
 class PaddleAdapter(MutableAdapter):
