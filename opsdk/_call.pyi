@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from threading import Lock
 from typing import Any
 
 from opsdk.dtypes import DType, HostArray
@@ -54,7 +55,10 @@ class FastOp:
     ) -> None: ...
 
 class Storage:
-    """One allocation. At its end, it calls `release((handle, size))`, and then any `collect()`."""
+    """One allocation. At its end it calls `release((handle, size))`.
+
+    If `lock` is free, it then calls any `collect()` under it.
+    """
 
     handle: object
     size: int
@@ -66,11 +70,15 @@ class Storage:
         handle: object,
         size: int,
         release: Callable[[tuple[object, int]], object],
+        lock: Lock,
         collect: Callable[[], object] | None,
     ) -> None: ...
 
 def accelerate(subclass: type[FastOp], /) -> None:
     """Send calls of the class's instances through the fast path."""
+
+def amend_capsule(capsule: object, code: int, is_copy: bool, /) -> None:
+    """Set the type code in a DLPack capsule, and note there if its memory is a copy."""
 
 def call_site() -> tuple[str, int]:
     """Return the innermost file and line outside opsdk and packages named opsdk_*."""
@@ -92,8 +100,8 @@ def count_hooks(change: int, /) -> None:
 def launch(address: int, attr_kinds: bytes, call: object, /) -> None:
     """Run a C kernel on a `Call`, without the GIL."""
 
-def retype_capsule(capsule: object, old_code: int, new_code: int, /) -> bool:
-    """Change the type code in a DLPack capsule, and return whether it had the old one."""
+def open_capsule(capsule: object, /) -> tuple[HostArray, bool]:
+    """Consume a DLPack capsule. Return its array, and whether its producer says that it copied."""
 
 def set_numpy_allocator(allocator: object, /) -> object:
     """Fill this thread's new arrays with a byte, or put back the allocator that this returned."""

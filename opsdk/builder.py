@@ -15,6 +15,7 @@ from opsdk.declare.kernel import Kernel, Layout, Registration, tie
 from opsdk.declare.python_kernel import register
 from opsdk.declare.schema import Schema, check_names, check_slots, is_identifier, require_slot
 from opsdk.declare.slots import Slot, as_slot
+from opsdk.dtypes import as_dtype
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.runtime.call_site import call_site
 
@@ -33,6 +34,9 @@ class OpBuilder:
         self._attrs: Iterable[str] = ()
         self._kernels: list[tuple[object, str | None, Layout, str]] = []
         self._dispatch_input: str | Slot | None = None
+        self._input_dtypes: Mapping[str | Slot, object] = {}
+        self._promotes = False
+        self._non_differentiable: Iterable[str | Slot] = ()
         self._shape_fn: Function | None = None
         self._dtype_fn: Function | None = None
         self._share_lod: SlotMap = {}
@@ -77,6 +81,19 @@ class OpBuilder:
         self._dispatch_input = slot
         return self
 
+    def SetInputDtypes(self, dtypes: Mapping[str | Slot, object]) -> Self:
+        """With `{"Seed": "int64"}`, a number takes that dtype, and an array of another is refused.
+
+        Such an input is not promoted, and gives the dispatch dtype only if no other can.
+        """
+        self._input_dtypes = dtypes
+        return self
+
+    def PromoteInputs(self) -> Self:
+        """Convert the inputs to their common dtype before the kernel runs, as a ufunc does."""
+        self._promotes = True
+        return self
+
     def SetInferShapeFn(self, fn: Function) -> Self:
         """`fn(*input_shapes, **attrs)` returns a shape, or a list with one for each output.
 
@@ -88,6 +105,11 @@ class OpBuilder:
     def SetInferDtypeFn(self, fn: Function) -> Self:
         """`fn(*input_dtypes, **attrs)` returns a dtype, or a list with one for each output."""
         self._dtype_fn = fn
+        return self
+
+    def SetNonDifferentiable(self, outputs: Iterable[str | Slot]) -> Self:
+        """Name the outputs that are meant to be constants to autograd, such as a saved mean."""
+        self._non_differentiable = outputs
         return self
 
     def SetShareLoD(self, pairs: SlotMap) -> Self:
@@ -170,7 +192,16 @@ class OpBuilder:
         dispatch = None
         if self._dispatch_input is not None:
             dispatch = require_slot(inputs, self._dispatch_input, "SetDispatchInput", "input")
-        return Schema(self._name, inputs, outputs, attrs, inplace, lod_sources, dispatch)
+        constants = {
+            require_slot(outputs, slot, "SetNonDifferentiable", "output")
+            for slot in _listed(self._non_differentiable, "SetNonDifferentiable")
+        }
+        return Schema(
+            *(self._name, inputs, outputs, attrs, inplace, lod_sources, dispatch),
+            input_dtypes=_input_dtypes(self._input_dtypes, inputs),
+            promotes=self._promotes,
+            non_differentiable=tuple(sorted(constants)),
+        )
 
 
 def _listed(items: Iterable[T], method: str) -> Iterable[T]:
@@ -201,6 +232,23 @@ def _sources(
             )
         sources[position] = index
     return tuple(sources)
+
+
+def _input_dtypes(
+    dtypes: Mapping[str | Slot, object], inputs: tuple[Slot, ...]
+) -> tuple[tuple[int, str], ...]:
+    if not isinstance(dtypes, Mapping):
+        raise InvalidTypeError(
+            f'SetInputDtypes needs a dict such as {{"Seed": "int64"}}, received {dtypes!r}'
+        )
+    names: dict[int, str] = {}
+    for slot, dtype in dtypes.items():
+        index = require_slot(inputs, slot, "SetInputDtypes", "input")
+        if inputs[index].lod or index in names:
+            raise InvalidArgumentError(f"{inputs[index]} has a dtype already; leave it out")
+        with named_errors("SetInputDtypes"):
+            names[index] = as_dtype(dtype).name
+    return tuple(sorted(names.items()))
 
 
 def _check_ties(kernels: tuple[Registration, ...]) -> None:

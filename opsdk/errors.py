@@ -20,6 +20,7 @@ __all__ = [
     "InvalidTypeError",
     "NotFoundError",
     "OpError",
+    "OpWarning",
     "OutOfRangeError",
     "PreconditionNotMetError",
     "ResourceExhaustedError",
@@ -144,7 +145,11 @@ class ShadowError(SanitizerError):
         return type(self), (self._message,), vars(self) | {"args": self.args}
 
 
-class FallbackWarning(UserWarning):
+class OpWarning(UserWarning):
+    """A call runs, but perhaps not as its caller means. Each op gives each such warning once."""
+
+
+class FallbackWarning(OpWarning):
     """An op had no kernel for its device, and ran on another."""
 
 

@@ -109,25 +109,30 @@ def _own_calls(op: Op) -> Iterator[_Expected]:
             yield _expect(op, arguments.operands, arguments.attrs, is_certain=True)
             if dtype != np.int64:  # Indices that are int64 in NumPy and PyTorch are int32 in JAX.
                 with suppress(NotFoundError):
-                    narrow = arguments.operands.map(_narrowed)
+                    narrow = _narrowed(op, arguments.operands)
                     yield _expect(op, narrow, arguments.attrs, is_certain=False)
 
 
 def _plain_calls(op: Op, dtype: DType) -> Iterator[tuple[Sequence[object], dict[str, object]]]:
     """Yield calls on one-element tensors of one dtype, with each Optional present and absent."""
     choices = []
-    for slot in op.schema.inputs:
-        array = np.array([0, 1]) if slot.lod else np.ones(1, dtype)
+    for index, slot in enumerate(op.schema.inputs):
+        own = op.schema.fixed_dtypes.get(index, dtype)
+        array = np.array([0, 1]) if slot.lod else np.ones(1, own)
         choices.append([[array] if slot.vec else array, *[None] * slot.optional])
     required = [attr for attr in op.schema.attrs if attr.default is None]
     for inputs in itertools.product(*choices):
         yield inputs, {attr.name: [] if attr.is_list else attr.scalar() for attr in required}
 
 
-def _narrowed(operand: Shaped | Number) -> Shaped | Number:
-    if isinstance(operand, NUMBER_TYPES) or operand.dtype != np.int64:
-        return operand
-    return Spec(np.dtype(np.int32), operand.shape)
+def _narrowed(op: Op, operands: Flat[Shaped | Number]) -> Flat[Shaped | Number]:
+    def narrowed(operand: Shaped | Number, index: int) -> Shaped | Number:
+        is_fixed = index in op.schema.fixed_dtypes
+        if is_fixed or isinstance(operand, NUMBER_TYPES) or operand.dtype != np.int64:
+            return operand
+        return Spec(np.dtype(np.int32), operand.shape)
+
+    return Flat(operands.slots, list(map(narrowed, operands.tensors, operands.owners())))
 
 
 def _expect(

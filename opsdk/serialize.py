@@ -47,7 +47,7 @@ def _reduce(op: Op) -> tuple[Any, ...]:
                 return _published_v1, (value.name,)
             # In two steps, because an op's functions may refer to the op.
             subclass = None if type(value) is Op else type(value)
-            return _new_v1, (subclass,), _describe(value), None, None, _declare_v1
+            return _new_v1, (subclass,), _describe(value), None, None, _declare_v2
 
     Pickler(stream := io.BytesIO(), protocol=5).dump(op)
     return _open_v1, (stream.getvalue(),)
@@ -72,6 +72,9 @@ def _describe(op: Op) -> dict[str, object]:
         "attrs": list(map(_describe_attr, schema.attrs)),
         "kernels": kernels,
         "dispatch_input": None if dispatch is None else schema.inputs[dispatch].name,
+        "input_dtypes": {schema.inputs[index].name: name for index, name in schema.input_dtypes},
+        "promotes": schema.promotes,
+        "non_differentiable": [schema.outputs[index].name for index in schema.non_differentiable],
         "inplace": _describe_map(schema, schema.inplace),
         "share_lod": _describe_map(schema, schema.lod_sources),
         "infer_shape": shape_fn and shape_fn.function,
@@ -145,12 +148,18 @@ def _new_v1(subclass: type[Op] | None) -> Op:
 
 
 def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
+    _declare_v2(op, {**stored, "input_dtypes": {}, "promotes": False, "non_differentiable": []})
+
+
+def _declare_v2(op: Op, stored: dict[str, Any]) -> None:
     builder = (
         build_op(stored["name"])
         .Inputs([Slot(**slot) for slot in stored["inputs"]])
         .Outputs([Slot(**slot) for slot in stored["outputs"]])
         .Attrs(stored["attrs"])
         .SetDispatchInput(stored["dispatch_input"])
+        .SetInputDtypes(stored["input_dtypes"])
+        .SetNonDifferentiable(stored["non_differentiable"])
         .SetInplaceMap(stored["inplace"])
         .SetShareLoD(stored["share_lod"])
         .SetInferShapeFn(stored["infer_shape"])
@@ -159,12 +168,14 @@ def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
         .SetReferenceFn(stored["reference"])
         .SetExamplesFn(stored["examples"])
     )
+    if stored["promotes"]:
+        builder.PromoteInputs()
     for kernel, device, layout in stored["kernels"]:
         builder.SetKernelFn(_restore_kernel(kernel), device, layout=layout)
     type(op).__init__(op, builder.Build().declaration, stored["grad_op"])
 
 
-# Version 1 of the format spells their module so, and every release that reads it finds them there.
-for _function in _published_v1, _open_v1, _new_v1, _declare_v1:
+# The format spells their module so, and every release that reads it finds them there.
+for _function in _published_v1, _open_v1, _new_v1, _declare_v1, _declare_v2:
     _function.__module__ = "opsdk.frameworks.pickling"
 copyreg.pickle(Op, _reduce)

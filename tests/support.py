@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +64,16 @@ def assert_same_bits(actual, expected):
         return flat.view(f"u{flat.itemsize}")
 
     np.testing.assert_array_equal(canonical(actual), canonical(expected))
+
+
+@contextmanager
+def op_warnings():
+    """Gives a list, which after the block has the text of each OpWarning."""
+    texts = []
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        yield texts
+    texts += [str(each.message) for each in seen if each.category is opsdk.errors.OpWarning]
 
 
 def missing(tool):

@@ -64,6 +64,19 @@ def test_the_whole_declaration_survives():
     assert values(copy([], opsdk.to_tensor([2.0], "npu", lod=[[0, 1]]))) == [[7], None]
 
 
+def test_rules_for_dtypes_and_gradients_survive():
+    op = (
+        declare(lambda a, b, n: (a + b, a * n), ["A", "B", "N"], ["Out", "Extra"])
+        .SetInputDtypes({"N": np.int8})
+        .PromoteInputs()
+        .SetNonDifferentiable(["Extra"])
+        .Build()
+    )
+    copy = reopened(op)
+    assert copy.schema == op.schema
+    assert values(copy([1], [0.5], 3)) == [[1.5], [3]]
+
+
 def test_a_published_op_goes_by_name():
     assert reopened(ops.sum) is ops.sum
     assert len(pickle.dumps(ops.sum)) < 100

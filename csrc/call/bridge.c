@@ -58,7 +58,8 @@ static PyObject *view(Bridge *self, PyObject *tensor) {
                       : has_room(self, tensor, shared)
                           ? NULL
                           : "its storage has been freed, or is too small for it";
-  if (!fault) return array_over(shared, !(managed->flags & DLPACK_READ_ONLY), owner);
+  bool writable = !(managed->flags & (DLPACK_READ_ONLY | DLPACK_IS_COPIED));
+  if (!fault) return array_over(shared, writable, owner);
   Py_DECREF(owner);
   return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_BufferError, "%s", fault);
 }

@@ -4,7 +4,16 @@
 
 #include <opsdk/kernel.h>
 
-enum { DLPACK_MAJOR = 1, DLPACK_CPU = 1, DLPACK_READ_ONLY = 1 };
+enum { DLPACK_MAJOR = 1 };
+enum { DLPACK_CPU = 1, DLPACK_CUDA_HOST = 3, DLPACK_ROCM_HOST = 11, DLPACK_CUDA_MANAGED = 13 };
+enum { DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2 };
+
+/* DLManagedTensor, from before version 1. */
+typedef struct dlpack_legacy {
+  opsdk_tensor tensor;
+  void *context;
+  void (*deleter)(struct dlpack_legacy *self);
+} dlpack_legacy;
 
 /* DLManagedTensorVersioned. Whoever receives one calls its deleter, once. */
 typedef struct dlpack_managed {

@@ -55,6 +55,7 @@ static int32_t failure(Launch *self) {
   const char *message = text ? PyUnicode_AsUTF8(text) : NULL;
   opsdk_fail(&self->call, status, "%s", message ? message : "an allocation failed");
   PyErr_Restore(type, error, traceback);
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) defer_error(); /* an interrupt stays one */
   PyErr_Clear();
   Py_XDECREF(text);
   return status;

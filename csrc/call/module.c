@@ -21,11 +21,12 @@ static PyObject *count_hooks(PyObject *module, PyObject *change) {
 
 static PyMethodDef functions[] = {
     {"accelerate", accelerate, METH_O},
+    {"amend_capsule", amend_capsule, METH_VARARGS},
     {"call_site", call_site, METH_NOARGS},
     {"connect", connect_runtime, METH_VARARGS},
     {"count_hooks", count_hooks, METH_O},
     {"launch", (PyCFunction)(void (*)(void))launch_call, METH_FASTCALL},
-    {"retype_capsule", retype_capsule, METH_VARARGS},
+    {"open_capsule", open_capsule, METH_O},
     {"set_numpy_allocator", set_numpy_allocator, METH_O},
     {"has_frame_hook", has_frame_hook, METH_NOARGS},
     {"xla_handler", xla_handler, METH_VARARGS},

@@ -91,17 +91,20 @@ typedef struct {
 /* storage.c */
 typedef struct {
   PyObject ob_base;
-  PyObject *handle, *size, *release, *collect, *writer, *weakrefs;
+  PyObject *handle, *size, *release, *lock, *collect, *writer, *weakrefs;
 } Storage;
+/* Clears an error that has no caller to go to. The main thread raises it at its next step. */
+void defer_error(void);
 
 extern PyTypeObject bridge_type, buffer_type, fast_op_type, storage_type;
 
 static inline bool is_buffer(PyObject *value) { return PyObject_TypeCheck(value, &buffer_type); }
 
 PyObject *accelerate(PyObject *module, PyObject *subclass);
+PyObject *amend_capsule(PyObject *module, PyObject *args);
 PyObject *call_site(PyObject *module, PyObject *unused);
 PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *retype_capsule(PyObject *module, PyObject *args);
+PyObject *open_capsule(PyObject *module, PyObject *capsule);
 PyObject *set_numpy_allocator(PyObject *module, PyObject *allocator);
 PyObject *has_frame_hook(PyObject *module, PyObject *unused);
 PyObject *xla_handler(PyObject *module, PyObject *args);

@@ -4,14 +4,37 @@
 
 #define FIELD PyTuple_GET_ITEM
 
-/* A 0-d array of a number, or NULL if it is one that Python has to round to infinity or refuse. */
-static PyObject *number_as_array(PyObject *number, PyObject *dtype, double largest) {
-  bool is_inexact = isfinite(largest);
+/* The fields of a NumberRule, which opsdk/call/fast_path.py explains. */
+enum { POSITION, NUMBER_DTYPE, MOST, LEAST, WHOLE, WARNED, TOPIC };
+
+static double bound(PyObject *rule, int field) { return PyFloat_AS_DOUBLE(FIELD(rule, field)); }
+
+static bool overflows(double part, PyObject *rule) {
+  return isfinite(part) && fabs(part) > bound(rule, MOST);
+}
+
+static bool underflows(double part, PyObject *rule) {
+  return part != 0 && fabs(part) < bound(rule, LEAST);
+}
+
+/* A large integer is still exact if it is a small one times a power of two. */
+static bool is_rounded(PyObject *number, double value, PyObject *rule) {
+  if (fabs(value) < bound(rule, WHOLE) || !PyLong_Check(number)) return false;
+  int overflow;
+  long long integer = PyLong_AsLongLongAndOverflow(number, &overflow);
+  return overflow || fabs((double)(integer >> __builtin_ctzll(integer))) >= bound(rule, WHOLE);
+}
+
+/* A 0-d array of a number, or NULL if it is one that Python has to refuse, or may warn of. */
+static PyObject *number_as_array(PyObject *number, PyObject *rule) {
+  PyObject *dtype = FIELD(rule, NUMBER_DTYPE);
+  bool is_inexact = isfinite(bound(rule, MOST));
   if (is_inexact) {
     Py_complex value = PyComplex_AsCComplex(number);
-    if (PyErr_Occurred() || (isfinite(value.real) && fabs(value.real) > largest) ||
-        (isfinite(value.imag) && fabs(value.imag) > largest))
-      return NULL;
+    if (PyErr_Occurred() || overflows(value.real, rule) || overflows(value.imag, rule)) return NULL;
+    bool is_doubtful = underflows(value.real, rule) || underflows(value.imag, rule) ||
+                       is_rounded(number, value.real, rule);
+    if (is_doubtful && PySet_Contains(FIELD(rule, WARNED), FIELD(rule, TOPIC)) != 1) return NULL;
   }
   number = is_inexact && PyLong_Check(number) ? PyNumber_Float(number) : Py_NewRef(number);
   PyObject *array = number ? PyArray_Empty(0, NULL, (PyArray_Descr *)Py_NewRef(dtype), 0) : NULL;
@@ -24,10 +47,9 @@ static PyObject *number_as_array(PyObject *number, PyObject *dtype, double large
 
 static bool convert_numbers(PyObject *numbers, Arguments *arguments) {
   for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(numbers); ++k) {
-    PyObject *number = FIELD(numbers, k); /* its position, its dtype, and that dtype's range */
-    Operand *operand = &arguments->operands[PyLong_AsLong(FIELD(number, 0))];
-    Py_SETREF(operand->value, number_as_array(operand->given, FIELD(number, 1),
-                                              PyFloat_AS_DOUBLE(FIELD(number, 2))));
+    PyObject *rule = FIELD(numbers, k);
+    Operand *operand = &arguments->operands[PyLong_AsLong(FIELD(rule, POSITION))];
+    Py_SETREF(operand->value, number_as_array(operand->given, rule));
     if (!operand->value) {
       if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_OverflowError)) PyErr_Clear();
       return false;

@@ -113,7 +113,7 @@ static bool run_in_python(const xla_call *call, const Launch *launch, const Desc
                                             (Py_ssize_t)described->note_size, arrays);
   bool is_known = outcome != Py_NotImplemented;
   if (!outcome) {
-    PyErr_WriteUnraisable(call_in_python);
+    defer_error();
     *error = fail(call, XLA_INTERNAL, "an opsdk op was interrupted");
   } else if (PyBytes_Check(outcome)) {
     *error = fail(call, XLA_INVALID_ARGUMENT, PyBytes_AS_STRING(outcome));

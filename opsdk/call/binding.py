@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from opsdk.call.plugins import first_leaf
 from opsdk.call.signature import Signature
 from opsdk.call.targets import given_targets
 from opsdk.declare.attrs import AttrValue
@@ -21,7 +22,7 @@ from opsdk.runtime.conversion import as_array, is_placeless
 from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.lod import checked_lod
-from opsdk.runtime.numbers import NUMBER_TYPES, Number, is_number
+from opsdk.runtime.numbers import NUMBER_TYPES, Number, is_number, kind_rank
 from opsdk.runtime.tensor import Tensor
 
 T = TypeVar("T")
@@ -111,17 +112,22 @@ def bind(
     device = _common_device(schema, given, everything) if has_tensors else lookup.host()
 
     arrays: dict[int, Array] = {}  # An in-place input is its own target.
+    written = set(map(id, wanted.tensors)) if wanted else ()
 
     def as_operand(value: object) -> Array | Number:
         return value if type(value) is not np.ndarray and is_number(value) else as_tensor(value)
 
     def as_tensor(value: object) -> Array:
         if id(value) not in arrays:
-            arrays[id(value)] = _on_device(value, device)
+            arrays[id(value)] = _on_device(value, device, id(value) in written)
         return arrays[id(value)]
 
     operands = convert_inputs(schema, given, as_operand)
-    if len(given.tensors) == 1 and isinstance(number := operands.tensors[0], NUMBER_TYPES):
+    if (
+        len(given.tensors) == 1
+        and isinstance(number := operands.tensors[0], NUMBER_TYPES)
+        and given.owners()[0] in schema.free_inputs
+    ):
         # NumPy types a number that stands alone by its value: 2**63 is a uint64.
         operands = Flat(given.slots, [placed(as_array(number), device)])
     signature = Signature.of(declaration, device, operands, coerced)
@@ -159,9 +165,10 @@ def flatten_inputs(schema: Schema, inputs: Sequence[object]) -> Flat[object]:
 
 def convert_inputs(schema: Schema, given: Flat[object], convert: Callable[[object], T]) -> Flat[T]:
     """Convert each input, and name its slot in any error."""
+    values = _with_fixed_dtypes(schema, given) if schema.input_dtypes else given.tensors
     converted: list[T] = []
     try:
-        for value in given.tensors:
+        for value in values:
             converted.append(convert(value))
     except OpError as error:
         about(f"input '{schema.inputs[given.owners()[len(converted)]].name}'", error)
@@ -169,13 +176,27 @@ def convert_inputs(schema: Schema, given: Flat[object], convert: Callable[[objec
     return Flat(given.slots, converted)
 
 
-def _on_device(value: object, device: Device) -> Array:
-    if type(value) is np.ndarray:
+def _with_fixed_dtypes(schema: Schema, given: Flat[object]) -> list[object]:
+    """Like a number, a list of numbers takes the dtype that its input is declared with."""
+    values = list(given.tensors)
+    for index, dtype in schema.fixed_dtypes.items():
+        for at in given.positions(index):
+            value = values[at]
+            if not is_number(value) and is_placeless(first_leaf(value)):
+                with named_errors(f"input '{schema.inputs[index].name}'"):
+                    own = as_array(value)
+                    fits = not own.size or kind_rank(own.dtype) <= kind_rank(dtype)
+                    values[at] = as_array(value, dtype) if fits else own
+    return values
+
+
+def _on_device(value: object, device: Device, is_written: bool) -> Array:
+    if type(value) is np.ndarray and device.is_host:
         traits(value.dtype)
         return value
     if isinstance(value, Tensor) and not device.is_host:
         return value
-    return placed(as_array(value), device)
+    return placed(as_array(value, shared=is_written), device)
 
 
 def _common_device(schema: Schema, given: Flat[object], values: Sequence[object]) -> Device:

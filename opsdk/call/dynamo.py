@@ -8,11 +8,11 @@ adapter.
 import itertools
 import sys
 from collections.abc import Callable
-from weakref import WeakValueDictionary
 
 from opsdk.runtime.versions import is_too_old
+from opsdk.runtime.weak import WeakValues
 
-_ops: WeakValueDictionary[str, Callable[..., object]] = WeakValueDictionary()
+_ops: WeakValues[str, Callable[..., object]] = WeakValues()
 _serials = itertools.count()
 
 

@@ -7,7 +7,7 @@ LoD, a target on a device, or a target that may overlap another argument.
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from opsdk.call.signature import Signature
 from opsdk.call.wrapping import as_tensors
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.declaration import Declaration
+from opsdk.declare.warnings import Topic
 from opsdk.dtypes import DType, traits
 from opsdk.errors import CompileError, OpError, about
 from opsdk.runtime import arrays, settings
@@ -32,6 +33,22 @@ from opsdk.runtime.tensor import Tensor
 _ATTR, _KEYED, _VEC, _WRITTEN = 8, 16, 32, 64
 
 
+class NumberRule(NamedTuple):
+    """Which Python numbers C may put in an array. csrc/call/shortcut.c lists these fields too."""
+
+    position: int
+    dtype: DType
+    most: float = math.inf
+    """A magnitude that a floating dtype surely holds. NumPy itself refuses a large integer."""
+    least: float = 0.0
+    """A magnitude that surely does not become zero."""
+    whole: float = math.inf
+    """A power of two, below which every integer is exact."""
+    warned: Set[Topic] = frozenset()
+    """Until `topic` is among these, a number that `least` or `whole` doubts is Python's."""
+    topic: Topic = "number"
+
+
 class Shortcut(NamedTuple):
     """As much of a plan as C needs. csrc/call/fast_path.h lists the fields in this order."""
 
@@ -41,8 +58,7 @@ class Shortcut(NamedTuple):
     Python kernel, it calls `run(inputs, returned)` unless that is just the array planned."""
     function: Callable[..., object] | None = None
     """The kernel, if it can have the caller's ndarrays as they are."""
-    numbers: tuple[tuple[int, DType, float], ...] = ()
-    """For each number its position, its dtype, and a magnitude that this dtype surely holds."""
+    numbers: tuple[NumberRule, ...] = ()
     outputs: tuple[object, ...] = ()
     """For each slot its `Spec`s, or else the index of the parameter that is its target."""
     attr_names: tuple[str, ...] = ()
@@ -97,21 +113,23 @@ def find_shortcut(
         raise about(declaration.schema.name, error) from None
     except OpError:
         return None  # The call goes to `Op.apply`, which restates it or reports it.
-    shortcut = _straight_to_kernel(plan, arguments)
+    shortcut = _straight_to_kernel(declaration, plan, arguments)
     if shortcut is None and arguments.targets is None:
         return Shortcut(arguments.operands.slots, _runner(plan, arguments))
     return shortcut
 
 
-def _straight_to_kernel(plan: Plan, arguments: Arguments) -> Shortcut | None:
+def _straight_to_kernel(
+    declaration: Declaration, plan: Plan, arguments: Arguments
+) -> Shortcut | None:
     schema, kernel, operands = plan.schema, plan.load(), arguments.operands
     tensors = [each for each in operands.tensors if not isinstance(each, NUMBER_TYPES)]
     if arguments.has_tensors or kernel.is_skipped or plan.inputs.slots != operands.slots:
         return None
-    if not all(map(plan.takes, tensors)):
+    if plan.converts or not all(map(plan.takes, tensors)):
         return None
     numbers = tuple(
-        (position, spec.dtype, _safe_magnitude(spec.dtype))
+        _number_rule(declaration, position, spec.dtype)
         for position, spec in enumerate(plan.inputs.tensors)
         if isinstance(operands.tensors[position], NUMBER_TYPES)
     )
@@ -147,11 +165,17 @@ def _straight_to_kernel(plan: Plan, arguments: Arguments) -> Shortcut | None:
     return Shortcut(operands.slots, None, function, numbers, tuple(outputs), (), *launch, *place)
 
 
-def _safe_magnitude(dtype: DType) -> float:
-    """NumPy refuses an integer that does not fit, but warns of a float that does not."""
+def _number_rule(declaration: Declaration, position: int, dtype: DType) -> NumberRule:
     if traits(dtype).kind in ("bool", "int"):
-        return math.inf
-    return 3e38 if traits(dtype).name == "bfloat16" else float(np.finfo(dtype).max)
+        return NumberRule(position, dtype)
+    if traits(dtype).name == "bfloat16":
+        most, least, whole = 3e38, 2.0**-133, 2.0**8
+    else:
+        info = np.finfo(dtype)
+        most, least, whole = float(info.max), float(info.smallest_subnormal), 2 / float(info.eps)
+    if declaration.rounds_numbers:
+        return NumberRule(position, dtype, most)
+    return NumberRule(position, dtype, most, least, whole, declaration.warnings.given)
 
 
 def _runner(plan: Plan, arguments: Arguments) -> Callable[..., Flat[object] | None]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from opsdk import _call
-from opsdk.call import dynamo, fallback, fast_path, plugins, to_static
+from opsdk.call import dynamo, fallback, fast_path, labels, plugins, to_static
 from opsdk.call.binding import Arguments, Parameters, bind
 from opsdk.call.plan import Plan
 from opsdk.call.signature import Signature
@@ -94,6 +94,7 @@ class Op(_call.FastOp):
         accept, because the fast path runs such a call's plan without coming here.
         """
         if not _OWN_TYPES.issuperset(map(type, (*inputs, out))):
+            labels.check(self.declaration, inputs)
             adapter = plugins.adapter_among(self.schema, inputs, out)
             if adapter is not None:
                 return adapter.call(self, inputs, attrs, out)
@@ -134,6 +135,7 @@ class Op(_call.FastOp):
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
         """Bind a call without making it. A framework's tensors are read as ndarrays."""
         matched = self.parameters.match(args, kwargs)
+        labels.check(self.declaration, matched[0])
         with named_errors(self.name):
             return bind(self.declaration, *matched)
 

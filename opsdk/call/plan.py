@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from opsdk.call import results, targets
+from opsdk.call import losses, results, targets
 from opsdk.call.context import Context, filled_outputs
 from opsdk.call.signature import Signature, dispatch_input, typed
 from opsdk.declare.attrs import AttrValue
@@ -13,10 +13,12 @@ from opsdk.declare.declaration import Declaration
 from opsdk.declare.function import Function
 from opsdk.declare.kernel import Layout, ProgramKernel, Registration, Request, choose
 from opsdk.declare.python_kernel import PythonKernel
+from opsdk.dtypes import DType, HostArray, as_dtype
 from opsdk.errors import InvalidArgumentError, ResourceExhaustedError, about
 from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.backend import Call
+from opsdk.runtime.conversion import as_array
 from opsdk.runtime.device import launch, load
 from opsdk.runtime.flat import Flat, nest
 from opsdk.runtime.numbers import NUMBER_TYPES, Number, number_as_array
@@ -59,12 +61,17 @@ class Plan:
         )
         """The positions of the operands that reach the kernel."""
         reaching = self.kept.map(given.tensors.__getitem__)
-        self.takes_operands = reaching.slots == given.slots and not any(
-            isinstance(each, type) for each in given.tensors
-        )
-        """Whether `run` can have the operands as they are, without `admit`."""
         lead = dispatch_input(schema, reaching)
         self.inputs = typed(schema, reaching)
+        self.converts = schema.promotes and any(
+            isinstance(each, Spec) and as_dtype(each.dtype) != spec.dtype
+            for each, spec in zip(reaching.tensors, self.inputs.tensors, strict=True)
+        )
+        """Whether some tensor has to be converted to another dtype."""
+        self.takes_operands = reaching.slots == given.slots and not (
+            self.converts or any(isinstance(each, type) for each in given.tensors)
+        )
+        """Whether `run` can have the operands as they are, without `admit`."""
         self.outputs = self.infer(declaration, signature, lead)
         self.allocations = self.outputs
         """The outputs as the kernel is handed them. It allocates those of size -1 itself."""
@@ -72,7 +79,8 @@ class Plan:
         if not leaders:
             raise InvalidArgumentError("the call has no tensor to take a dtype from")
         self.dtype = leaders[0].dtype
-        self._kernels = kernels
+        self._declaration, self._kernels = declaration, kernels
+        self._input_slots = [schema.inputs[index] for index in given.owners()]
         self._loaded: LoadedKernel | None = None
 
     def infer(self, declaration: Declaration, signature: Signature, lead: int | None) -> Flat[Spec]:
@@ -81,7 +89,11 @@ class Plan:
     def load(self) -> LoadedKernel:
         """Return the kernel, or raise `MissingKernelError`."""
         if self._loaded is None:
-            self._loaded = self.prepare(choose(self._kernels, self.device, self.dtype))
+            chosen = choose(self._kernels, self.device, self.dtype)
+            loaded = self.prepare(chosen)
+            if chosen.kernel.fills_outputs and not loaded.is_skipped:
+                losses.check_outputs(self._declaration, chosen.kernel, self.inputs, self.outputs)
+            self._loaded = loaded
         return self._loaded
 
     def prepare(self, chosen: Registration) -> LoadedKernel:
@@ -106,14 +118,22 @@ class Plan:
         return kernel.function is not None or arrays.is_addressable(array)
 
     def admit(self, operands: Sequence[Array | Number]) -> Sequence[Array]:
-        """Return the inputs for `run`: the operands that are kept, with arrays for the numbers."""
+        """Return the inputs for `run`: the operands that are kept, as arrays of their dtypes."""
         inputs = []
         for position, spec in zip(self.kept.tensors, self.inputs.tensors, strict=True):
             operand = operands[position]
             if isinstance(operand, NUMBER_TYPES):
-                operand = arrays.placed(number_as_array(operand, spec.dtype), self.device)
+                operand = arrays.placed(self.number(position, operand, spec.dtype), self.device)
+            elif self.converts and operand.dtype != spec.dtype:
+                operand = arrays.placed(as_array(operand).astype(spec.dtype), self.device)
             inputs.append(operand)
         return inputs
+
+    def number(self, position: int, number: Number, dtype: DType) -> HostArray:
+        """Return the operand at this position as an array, and warn if that changes it."""
+        array = number_as_array(number, dtype)
+        losses.check_number(self._declaration, self._input_slots[position], number, array)
+        return array
 
     def check_targets(self, wanted: Flat[Array], operands: Flat[Array | Number]) -> None:
         """Refuse targets that the outputs cannot go to, before anything is written."""

@@ -52,7 +52,7 @@ def adapter_among(schema: Schema, inputs: Sequence[object], out: object) -> Fram
     values = list(leaves(out))
     for slot, value in zip(schema.inputs, inputs, strict=True):
         values += map(
-            _first_leaf, value if slot.vec and isinstance(value, list | tuple) else [value]
+            first_leaf, value if slot.vec and isinstance(value, list | tuple) else [value]
         )
     adapters = {
         discover().adapter_for(value)
@@ -71,7 +71,7 @@ def adapter_among(schema: Schema, inputs: Sequence[object], out: object) -> Fram
     return next(filter(None, adapters), None)
 
 
-def _first_leaf(value: object) -> object:
+def first_leaf(value: object) -> object:
     """Return what a nested list starts with, which tells whose tensors it holds."""
     for _ in range(MAX_RANK):  # A list may hold itself.
         if not (isinstance(value, list | tuple) and value):

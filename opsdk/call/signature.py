@@ -9,11 +9,12 @@ import numpy as np
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.declaration import Declaration
 from opsdk.declare.schema import Schema
-from opsdk.dtypes import as_dtype, traits
-from opsdk.errors import InvalidArgumentError
+from opsdk.declare.slots import Slot
+from opsdk.dtypes import DType, as_dtype, traits
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat, Slots
-from opsdk.runtime.numbers import NUMBER_TYPES, Number, number_type, promote
+from opsdk.runtime.numbers import NUMBER_TYPES, Number, common_dtype, number_type, promote
 from opsdk.runtime.shapes import Shaped, Spec
 
 
@@ -54,34 +55,64 @@ class Signature:
 def dispatch_input(schema: Schema, inputs: Flat[Spec | type]) -> int | None:
     """Return the index of the input that gives the call its dtype.
 
-    That is the one that the op names, or else the first with a tensor, or else with a number.
+    That is the one that the op names, or else the first free one with a tensor, or else with a
+    number, or else the first whose dtype is fixed.
     """
     filled = [index for index in schema.dispatch_order if inputs.slot(index)]
     for index in filled:
         has_tensor = any(isinstance(each, Spec) for each in inputs.slot(index))
         if has_tensor or index == schema.dispatch_input:
             return index
-    return filled[0] if filled else None
+    return next(filter(inputs.slot, [*filled, *schema.fixed_dtypes]), None)
 
 
 def typed(schema: Schema, inputs: Flat[Spec | type]) -> Flat[Spec]:
-    """Return the inputs as a kernel gets them: numbers promoted, LoDs int64, bytes in order."""
-    ordered = [each for index in schema.dispatch_order for each in inputs.slot(index)]
-    against = next((each.dtype for each in ordered if isinstance(each, Spec)), None)
+    """Return the inputs as a kernel gets them: promoted or as declared, and with bytes in order."""
+    free = [
+        each
+        for index in schema.dispatch_order
+        if index in schema.free_inputs
+        for each in inputs.slot(index)
+    ]
+    dtypes = [each.dtype for each in free if isinstance(each, Spec)]
+    kinds = [each for each in free if isinstance(each, type)]
+    against = dtypes[0] if dtypes else np.result_type(bool, *kinds)
+    if schema.promotes:
+        against = common_dtype([against, *dtypes])
+        for kind in kinds:
+            against = promote(kind, against)
+
     specs = []
     for each, index in zip(inputs.tensors, inputs.owners(), strict=True):
         slot = schema.inputs[index]
         if slot.lod:
-            if isinstance(each, type) or len(each.shape) != 1 or traits(each.dtype).kind != "int":
-                raise InvalidArgumentError(
-                    f"input '{slot.name}': expected 1-d integer offsets, received {each}"
-                )
-            specs.append(Spec(as_dtype("int64"), each.shape))
-        elif isinstance(each, Spec):
-            specs.append(Spec(as_dtype(each.dtype), each.shape))
+            dtype = _offsets_dtype(slot, each)
+        elif index in schema.fixed_dtypes:
+            dtype = _fixed_dtype(slot, each, schema.fixed_dtypes[index])
+        elif isinstance(each, type):
+            dtype = promote(each, against)
         else:
-            kinds = [kind for kind in ordered if isinstance(kind, type)]
-            specs.append(
-                Spec(promote(each, np.result_type(*kinds) if against is None else against), ())
-            )
+            dtype = as_dtype(against if schema.promotes else each.dtype)
+            if index in schema.inplace and dtype != as_dtype(each.dtype):
+                raise InvalidTypeError(
+                    f"the inputs promote to {dtype}, which the in-place input '{slot.name}' "
+                    f"cannot become; convert the others to {each.dtype}"
+                )
+        specs.append(Spec(dtype, () if isinstance(each, type) else each.shape))
     return Flat(inputs.slots, specs)
+
+
+def _offsets_dtype(slot: Slot, given: Spec | type) -> DType:
+    if isinstance(given, type) or len(given.shape) != 1 or traits(given.dtype).kind != "int":
+        raise InvalidArgumentError(
+            f"input '{slot.name}': expected 1-d integer offsets, received {given}"
+        )
+    return as_dtype("int64")
+
+
+def _fixed_dtype(slot: Slot, given: Spec | type, dtype: DType) -> DType:
+    own = promote(given, dtype) if isinstance(given, type) else as_dtype(given.dtype)
+    if own != dtype:
+        received = f"a Python {given.__name__}" if isinstance(given, type) else own
+        raise InvalidTypeError(f"input '{slot.name}' must be {dtype}, received {received}")
+    return dtype

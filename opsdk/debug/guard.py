@@ -4,6 +4,7 @@ import ctypes
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -40,14 +41,10 @@ class Guarded:
     def __call__(self, call: Call) -> None:
         raised: list[BaseException] = []
 
-        def kernel(record: CData) -> int:
-            try:
-                return self._launch(call, record)
-            except BaseException as error:  # It cannot pass through C.
-                raised.append(error)
-                return int(lib.OPSDK_FATAL)
+        def keep(kind: object, error: BaseException, traceback: object) -> None:
+            raised.append(error)  # It cannot pass through C.
 
-        callback = ffi.callback("opsdk_kernel", kernel)
+        callback = ffi.callback("opsdk_kernel", partial(self._launch, call), lib.OPSDK_FATAL, keep)
         try:
             CFunction(address_of(callback), self.function.attr_kinds)(call)
         except OpError:

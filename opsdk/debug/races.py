@@ -1,4 +1,7 @@
-"""Finding a missing wait between streams, by vector clocks, when the work is queued."""
+"""Finding a missing wait between streams, by vector clocks, when the work is queued.
+
+A clock names only the streams whose commands can still race, so a program may make any number.
+"""
 
 import itertools
 import threading
@@ -6,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from opsdk._call import Storage
 from opsdk.errors import SanitizerError, about
@@ -16,24 +19,62 @@ from opsdk.runtime.buffer import Buffer
 from opsdk.runtime.call_site import CallSite, call_site
 from opsdk.runtime.device import Device, Direction, Event, Stream
 from opsdk.runtime.flat import flatten
-
-Clock: TypeAlias = dict[int, int]
-"""For each stream's number, how many of its commands are known to come first."""
-
-
-def _merge(clock: Clock, other: Clock) -> None:
-    for number, tick in other.items():
-        clock[number] = max(clock.get(number, 0), tick)
+from opsdk.runtime.weak import WeakKeys
 
 
 @dataclass
+class _Progress:
+    tick: int = 0
+    """The host has waited for the commands up to this one."""
+
+
+@dataclass(eq=False)
+class _Lane:
+    """The commands of one stream. It lasts only while some access of theirs is remembered."""
+
+    device: _Progress
+    own: _Progress = field(default_factory=_Progress)
+
+    def has_ended(self, tick: int) -> bool:
+        return tick <= max(self.own.tick, self.device.tick)
+
+
+Clock: TypeAlias = dict[ref[_Lane], int]
+"""For each lane, the tick of the last command that is known to come first."""
+
+
+def _pending(clock: Clock) -> Clock:
+    """Return a copy, without what can no longer race."""
+    return {key: tick for key, tick in clock.items() if (it := key()) and not it.has_ended(tick)}
+
+
+def _finish(clock: Clock) -> None:
+    """Note that the host has waited for all that a clock names."""
+    for key, tick in clock.items():
+        if lane := key():
+            lane.own.tick = max(lane.own.tick, tick)
+    clock.clear()
+
+
 class _Timeline:
-    number: int
-    clock: Clock = field(default_factory=dict)
+    """What comes before a stream's next command."""
+
+    def __init__(self) -> None:
+        self.clock: Clock = {}
+        self._lane: ref[_Lane] | None = None
+
+    def lane(self, device: _Progress) -> _Lane:
+        """Return the stream's own lane, which is new if all of the last has been forgotten."""
+        if self._lane is not None:
+            if lane := self._lane():
+                return lane
+            self.clock.pop(self._lane, None)
+        self._lane = ref(lane := _Lane(device))
+        return lane
 
 
 class _Access(NamedTuple):
-    number: int
+    lane: _Lane
     tick: int
     start: int
     stop: int
@@ -47,28 +88,49 @@ class _Access(NamedTuple):
         return f"{self.name} {verb} it on {self.stream}, queued at {self.site}"
 
     def precedes(self, clock: Clock) -> bool:
-        return self.tick <= clock.get(self.number, 0)
+        return self.tick <= clock.get(ref(self.lane), 0) or self.lane.has_ended(self.tick)
 
-    def conflicts(self, other: "_Access") -> bool:
-        overlap = max(self.start, other.start) < min(self.stop, other.stop)
-        return overlap and (self.writes or other.writes)
+    def overlaps(self, other: "_Access") -> bool:
+        return max(self.start, other.start) < min(self.stop, other.stop)
 
-    def supersedes(self, earlier: "_Access") -> bool:
+    def makes_redundant(self, earlier: "_Access", clock: Clock) -> bool:
         """Whether all that could race with `earlier` would race with this too."""
         covers = self.start <= earlier.start and earlier.stop <= self.stop
-        return covers and (self.writes or (self.number == earlier.number and not earlier.writes))
+        replaces = covers and (self.writes or not earlier.writes) and earlier.precedes(clock)
+        return replaces or earlier.lane.has_ended(earlier.tick)
+
+
+@dataclass
+class _History:
+    """The accesses to one allocation that may still race."""
+
+    writes: list[_Access] = field(default_factory=list)
+    reads: list[_Access] = field(default_factory=list)
+    most_reads: int = 0
+
+    def rival(self, access: _Access, clock: Clock) -> _Access | None:
+        """Return the latest access that races with this one."""
+        earlier = self.writes + self.reads if access.writes else self.writes
+        racing = (it for it in earlier if access.overlaps(it) and not it.precedes(clock))
+        return max(racing, key=lambda it: it.tick, default=None)
+
+    def add(self, access: _Access, clock: Clock) -> None:
+        self.writes = [it for it in self.writes if not access.makes_redundant(it, clock)]
+        # Any number of streams may read at once, so a read weeds the others only now and then.
+        if access.writes or len(self.reads) >= self.most_reads:
+            self.reads = [it for it in self.reads if not access.makes_redundant(it, clock)]
+            self.most_reads = 2 * len(self.reads)
+        (self.writes if access.writes else self.reads).append(access)
 
 
 class RaceDetector:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._numbers = itertools.count()
-        self._host: Clock = {}
-        self._timelines: WeakKeyDictionary[Stream, _Timeline] = WeakKeyDictionary()
-        self._events: WeakKeyDictionary[Event, Clock] = WeakKeyDictionary()
-        # Kept by device as well, because a stream may be dropped before the device is waited for.
-        self._queued: WeakKeyDictionary[Device, Clock] = WeakKeyDictionary()
-        self._accesses: WeakKeyDictionary[Storage, list[_Access]] = WeakKeyDictionary()
+        self._ticks = itertools.count(1)
+        self._devices: WeakKeys[Device, _Progress] = WeakKeys()
+        self._timelines: WeakKeys[Stream, _Timeline] = WeakKeys()
+        self._events: WeakKeys[Event, Clock] = WeakKeys()
+        self._histories: WeakKeys[Storage, _History] = WeakKeys()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -90,45 +152,24 @@ class RaceDetector:
         site = call_site()
         with self._lock:
             timeline = self._timeline(stream)
-            number, clock = timeline.number, timeline.clock
-            tick = clock[number] = clock.get(number, 0) + 1
-            self._queued.setdefault(stream.device, {})[number] = tick
+            lane = timeline.lane(self._devices.setdefault(stream.device, _Progress()))
+            clock = timeline.clock
+            tick = clock[ref(lane)] = next(self._ticks)
             uses = []
             for tensors, is_write in (reads, False), (writes, True):
                 for tensor in tensors:
                     if isinstance(tensor, Buffer):
                         extent = tensor.offset, tensor.offset + tensor.nbytes
-                        access = _Access(number, tick, *extent, is_write, name, str(stream), site)
-                        self._check(tensor, access, clock)
-                        uses.append((tensor.storage, access))
-            for storage, access in uses:
-                kept = [
-                    earlier
-                    for earlier in self._accesses.get(storage, ())
-                    if not (earlier.precedes(self._host) or access.supersedes(earlier))
-                ]
-                self._accesses[storage] = [*kept, access]
-
-    def _check(self, tensor: Buffer, access: _Access, clock: Clock) -> None:
-        for earlier in reversed(self._accesses.get(tensor.storage, ())):
-            if access.conflicts(earlier) and not earlier.precedes(clock):
-                error = SanitizerError(
-                    f"two streams race for a {tensor.dtype} {tensor.shape} tensor.\n"
-                    f"  first:  {earlier}\n"
-                    f"  second: {access}\n"
-                    f"Add `second.wait(first.record())` before {access.site}, "
-                    f"where first is {earlier.stream} and second is {access.stream}.",
-                    "race",
-                )
-                raise about(access.name, error)
+                        access = _Access(lane, tick, *extent, is_write, name, str(stream), site)
+                        history = self._histories.setdefault(tensor.storage, _History())
+                        if earlier := history.rival(access, clock):
+                            raise _race(tensor, earlier, access)
+                        uses.append((history, access))
+            for history, access in uses:
+                history.add(access, clock)
 
     def _timeline(self, stream: Stream) -> _Timeline:
-        """A stream's timeline. What it is given now follows all that the host has waited for."""
-        if stream not in self._timelines:
-            self._timelines[stream] = _Timeline(next(self._numbers))
-        timeline = self._timelines[stream]
-        _merge(timeline.clock, self._host)
-        return timeline
+        return self._timelines.setdefault(stream, _Timeline())
 
     def _launching(
         self, proceed: Callable[..., None], stream: Stream, loaded: object, call: Call
@@ -150,20 +191,36 @@ class RaceDetector:
     def _recording(self, proceed: Callable[..., Event], stream: Stream) -> Event:
         event = proceed(stream)
         with self._lock:
-            self._events[event] = dict(self._timeline(stream).clock)
+            timeline = self._timeline(stream)
+            timeline.clock = _pending(timeline.clock)
+            self._events[event] = timeline.clock.copy()
         return event
 
     def _waiting(self, proceed: Callable[..., None], stream: Stream, event: Event) -> None:
         proceed(stream, event)
         with self._lock:
-            _merge(self._timeline(stream).clock, self._events.get(event, {}))
+            clock = self._timeline(stream).clock
+            for key, tick in self._events.get(event, {}).items():
+                clock[key] = max(clock.get(key, 0), tick)
 
     def _synchronized(self, proceed: Callable[..., None], what: Device | Stream | Event) -> None:
         proceed(what)
         with self._lock:
             if isinstance(what, Stream):
-                _merge(self._host, self._timeline(what).clock)
+                _finish(self._timeline(what).clock)
             elif isinstance(what, Event):
-                _merge(self._host, self._events.get(what, {}))
+                _finish(self._events.get(what, {}))
             else:
-                _merge(self._host, self._queued.pop(what, {}))
+                self._devices.setdefault(what, _Progress()).tick = next(self._ticks)
+
+
+def _race(tensor: Buffer, first: _Access, second: _Access) -> SanitizerError:
+    error = SanitizerError(
+        f"two streams race for a {tensor.dtype} {tensor.shape} tensor.\n"
+        f"  first:  {first}\n"
+        f"  second: {second}\n"
+        f"Add `second.wait(first.record())` before {second.site}, "
+        f"where first is {first.stream} and second is {second.stream}.",
+        "race",
+    )
+    return about(second.name, error)

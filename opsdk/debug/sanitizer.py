@@ -60,7 +60,7 @@ _conditions: ContextVar[_Conditions | None] = ContextVar("conditions", default=N
 
 def _c_function(device: Device, loaded: object) -> CFunction | None:
     """The kernel behind what a device has loaded, if it is one of the C ABI."""
-    sources = (program.source for program, each in list(device.loaded.items()) if each is loaded)
+    sources = (program.source for program, each in device.loaded.items() if each is loaded)
     source = loaded if isinstance(loaded, CFunction) else next(sources, None)
     return source if isinstance(source, CFunction) else None
 

@@ -1,12 +1,14 @@
 """All that an author says of an op, validated."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from opsdk.declare.function import Function
 from opsdk.declare.gradient import Gradient
 from opsdk.declare.inference import Inference
 from opsdk.declare.kernel import Registration
 from opsdk.declare.schema import Schema
+from opsdk.declare.warnings import Warnings
 from opsdk.dtypes import DTypeSet
 
 
@@ -26,3 +28,9 @@ class Declaration:
     skips_empty: bool = False
     """Whether the empty tensors of a Vec are left out of inference, and hidden from the kernel."""
     positional_out: bool = False
+    rounds_numbers: bool = False
+    """Whether its meaning is NumPy's, in which a Python number is rounded without a word."""
+
+    @cached_property
+    def warnings(self) -> Warnings:
+        return Warnings(self.schema.name)

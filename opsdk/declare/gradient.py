@@ -43,6 +43,17 @@ class Gradient:
         return Origin("output_grad", output) in self.reads
 
 
+def unread_outputs(schema: Schema, gradient: Gradient) -> dict[int, str]:
+    """By the index of each output that is a constant though nobody said so, what to say of it."""
+    return {
+        index: f"the grad op does not read {Grad(slot)}, so no gradient passes through the output "
+        f"'{slot.name}'. Add it to the grad op's inputs or, if this is meant, declare the op with "
+        f"SetNonDifferentiable([{slot}])"
+        for index, slot in enumerate(schema.outputs)
+        if not (gradient.differentiates(index) or index in schema.non_differentiable)
+    }
+
+
 def connect(schema: Schema, grad: Schema) -> Gradient:
     """Match a grad op's schema to the forward op's, or say what does not match."""
     sides: dict[Side, Sequence[Slot]] = {
@@ -85,6 +96,12 @@ def connect(schema: Schema, grad: Schema) -> Gradient:
             f"the grad op {grad.name} takes no output's gradient; "
             f"add one of {sides['output_grad']} to its inputs"
         )
+    for index in schema.non_differentiable:
+        if Origin("output_grad", index) in reads:
+            raise InvalidArgumentError(
+                f"SetNonDifferentiable names {schema.outputs[index]}, but the grad op {grad.name} "
+                f"reads {sides['output_grad'][index]}; leave out one of the two"
+            )
     attrs = tuple(forward_attrs.index((attr.name, attr.type_name)) for attr in grad.attrs)
     return Gradient(reads, wrt, attrs)
 

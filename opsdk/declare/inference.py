@@ -59,6 +59,12 @@ class Inference:
             for slot, source in zip(self.schema.outputs, self.schema.inplace, strict=True)
         )
 
+    @cached_property
+    def has_default_dtypes(self) -> bool:
+        """Whether no function gives the outputs' dtypes, and none is that of a gradient's input."""
+        pairs = zip(self.schema.outputs, self._models, strict=True)
+        return not (self.dtype_fn or any(it.grad_order and at is not None for it, at in pairs))
+
     def check(self) -> None:
         """Refuse a declaration whose outputs have no default to follow."""
         inputs = self.schema.inputs

@@ -30,6 +30,11 @@ class Kernel(ABC):
     is_elementwise: ClassVar[bool] = False
     """Whether it broadcasts its inputs, and has the layout "elementwise"."""
 
+    @property
+    def fills_outputs(self) -> bool:
+        """Whether it stores its results in the inferred dtypes, and does not choose their own."""
+        return True
+
     @abstractmethod
     def check(self, schema: Schema) -> None:
         """Refuse an op that this kernel cannot serve."""

@@ -40,6 +40,10 @@ class PythonKernel(Kernel):
     def names(self, parameter: str) -> bool:
         return self._signature is not None and parameter in self._signature.parameters
 
+    @property
+    def fills_outputs(self) -> bool:
+        return self.names("ctx")
+
     def _input_parameters(self, schema: Schema) -> tuple[list[str], bool]:
         """The parameters that receive the inputs, and whether they have to go by keyword."""
         assert self._signature is not None

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from opsdk.declare.attrs import Attr
 from opsdk.declare.slots import Slot, as_slot
+from opsdk.dtypes import DType, as_dtype
 from opsdk.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -27,6 +28,12 @@ class Schema:
     lod_sources: tuple[int | None, ...] = ()
     """For each output, the index of the input whose LoD it takes."""
     dispatch_input: int | None = None
+    input_dtypes: tuple[tuple[int, str], ...] = ()
+    """The index of each input that takes only one dtype, and that dtype's name."""
+    promotes: bool = False
+    """Whether the free inputs are converted to their common dtype."""
+    non_differentiable: tuple[int, ...] = ()
+    """The indices of the outputs that are meant to have no gradient."""
 
     @cached_property
     def attr_names(self) -> tuple[str, ...]:
@@ -60,10 +67,31 @@ class Schema:
         return "out" not in self.parameters and None in self.inplace
 
     @cached_property
+    def fixed_dtypes(self) -> dict[int, DType]:
+        """By the index of each input that takes only one dtype, that dtype."""
+        return {index: as_dtype(name) for index, name in self.input_dtypes}
+
+    @cached_property
+    def free_inputs(self) -> list[int]:
+        """The indices of the inputs whose dtypes the caller chooses."""
+        fixed = dict(self.input_dtypes)
+        return [at for at, slot in enumerate(self.inputs) if not (slot.lod or at in fixed)]
+
+    @cached_property
     def dispatch_order(self) -> list[int]:
         """The indices of the inputs that may give a call its dtype, in order of preference."""
-        candidates = (index for index, slot in enumerate(self.inputs) if not slot.lod)
+        candidates = (
+            index
+            for index, slot in enumerate(self.inputs)
+            if not slot.lod and (index in self.free_inputs or index == self.dispatch_input)
+        )
         return sorted(candidates, key=lambda index: index != self.dispatch_input)
+
+    @cached_property
+    def fixed_dispatch_dtype(self) -> DType | None:
+        """The dispatch dtype of a call with every input, if the caller has no say in it."""
+        first = next(iter([*self.dispatch_order, *self.fixed_dtypes]), None)
+        return None if first is None else self.fixed_dtypes.get(first)
 
     def spread(self, entries: Sequence[T], inputs: Sequence[T]) -> list[T] | None:
         """Return an entry for each output, or None if there are too few or too many.

@@ -5,9 +5,12 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from opsdk.call.op import Op, outputs_of
+from opsdk.declare.gradient import unread_outputs
+from opsdk.dtypes import DType
 from opsdk.errors import InferenceError, UnimplementedError, about
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat, Slots
+from opsdk.runtime.numbers import number_as_array
 from opsdk.runtime.shapes import Shape, broadcast_axes
 
 FrameworkTensor: TypeAlias = Any
@@ -44,9 +47,23 @@ class Backward:
         self.constant = [
             position
             for position, index in enumerate(results.owners())
-            if gradient and not gradient.differentiates(index)
+            if index in op.schema.non_differentiable
+            or (gradient and not gradient.differentiates(index))
         ]
         """The positions of the outputs that are not differentiable."""
+        unread = unread_outputs(op.schema, gradient) if gradient else {}
+        self._unread = {at: unread[n] for at, n in enumerate(results.owners()) if n in unread}
+        self._warnings = op.declaration.warnings
+        self._number_dtypes = _dtypes_to_carry(op, self._inputs, self._reads, numbers)
+
+    def warn_of_constants(
+        self, outputs: Sequence[FrameworkTensor], is_inexact: Callable[[FrameworkTensor], bool]
+    ) -> None:
+        """Warn of a floating output of a tracked call that nobody meant to be a constant."""
+        if "constant" not in self._warnings.given:
+            for position, message in self._unread.items():
+                if is_inexact(outputs[position]):
+                    self._warnings.give("constant", message)
 
     def __call__(
         self,
@@ -61,6 +78,8 @@ class Backward:
             raise no_grad_op(call.op.name)
         known = {**call.numbers, **dict(zip(self._saved_at, saved, strict=True))}
         known.update(enumerate(grads, self._first_grad))
+        for at, dtype in self._number_dtypes.items():
+            known[at] = number_as_array(call.numbers[at], dtype)
         inputs, attrs = self._reads.map(known.__getitem__), gradient.gather_attrs(call.attrs)
         if op.schema.has_inplace:  # What it would overwrite is the framework's, and may be shared.
             results = apply(*PureCall.split(op, inputs, attrs))
@@ -71,6 +90,21 @@ class Backward:
         for index, primal in enumerate(gradient.wrt):
             found.update(zip(self._inputs.slot(primal), results.slot(index), strict=False))
         return [found.get(at) for at in self._inputs.tensors if at not in call.numbers]
+
+
+def _dtypes_to_carry(
+    op: Op, inputs: Flat[int], reads: Flat[int], numbers: tuple[int, ...]
+) -> dict[int, DType]:
+    """By position, the dtype of each number that the op has fixed and its grad op has left free."""
+    if op.grad_op is None or op.grad_op.schema.has_inplace:  # That one takes no ndarrays.
+        return {}
+    free = [at for index in op.grad_op.schema.free_inputs for at in reads.slot(index)]
+    return {
+        at: dtype
+        for index, dtype in op.schema.fixed_dtypes.items()
+        for at in inputs.slot(index)
+        if at in numbers and at in free
+    }
 
 
 _cached = lru_cache(maxsize=512)(Backward)

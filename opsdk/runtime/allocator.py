@@ -50,16 +50,8 @@ class Allocator:
             self.in_use += size
             if self.in_use > self._peak:
                 self._peak = self.in_use
-        return Storage(
-            handle, size, self._release, self._collect_if_idle if size >= _LARGE else None
-        )
-
-    def _collect_if_idle(self) -> None:
-        if self.lock.acquire(blocking=False):
-            try:
-                self._collect()
-            finally:
-                self.lock.release()
+        collect = self._collect if size >= _LARGE else None
+        return Storage(handle, size, self._release, self.lock, collect)
 
     def empty_cache(self) -> None:
         with self.lock:
@@ -77,9 +69,12 @@ class Allocator:
 
     def _collect(self) -> None:
         while self._released:
-            handle, size = self._released.popleft()
-            handles = self._cache[size] = self._cache.pop(size, [])
-            handles.append(handle)
+            handle, size = self._released[0]
+            handles = self._cache.setdefault(size, [])
+            # The rest makes no call, so no interrupt can come while the block is in neither place.
+            del self._released[0], self._cache[size]
+            handles += [handle]
+            self._cache[size] = handles
             self.in_use -= size
             self._cached += size
         if self._cached > _LEAST_CACHE:

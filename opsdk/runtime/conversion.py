@@ -18,10 +18,11 @@ def is_placeless(value: object) -> bool:
     return isinstance(value, list | tuple | range) or is_number(value)
 
 
-def as_array(value: object, dtype: DType | None = None) -> HostArray:
+def as_array(value: object, dtype: DType | None = None, *, shared: bool = False) -> HostArray:
     """`value` as a plain ndarray, which shares its memory if it is on the host.
 
-    `dtype` is for Python's numbers and lists, which have none of their own.
+    `dtype` is for Python's numbers and lists, which have none of their own. If the memory has to be
+    `shared`, a DLPack producer that can only copy is refused.
     """
     if type(value) is np.ndarray:
         array = value
@@ -34,7 +35,7 @@ def as_array(value: object, dtype: DType | None = None) -> HostArray:
     elif (adapted := lookup.discover().to_numpy(value)) is not None:
         array = adapted
     elif hasattr(value, "__dlpack__"):
-        array = dlpack.import_array(value)
+        array = dlpack.import_array(value, shared=shared)
     else:
         array = _from_python(value, dtype)
     traits(array.dtype)
@@ -88,7 +89,7 @@ def from_dlpack(producer: object) -> Tensor:
         return producer
     if not hasattr(producer, "__dlpack__"):
         raise InvalidTypeError(f"a {type(producer).__name__} has no __dlpack__; use to_tensor")
-    array = as_array(producer)
+    array = as_array(producer, shared=True)
     if not array.dtype.isnative:
         raise InvalidTypeError("a byte-swapped array cannot be shared; use to_tensor")
     return wrap(array.view(), lookup.host())

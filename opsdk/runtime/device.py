@@ -6,7 +6,6 @@ import itertools
 import threading
 from collections.abc import Sequence
 from typing import Literal, Self, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from opsdk.runtime.buffer import Buffer, share_bytes
 from opsdk.runtime.flat import flatten
 from opsdk.runtime.hooks import Point
 from opsdk.runtime.scheduler import Queue, Scheduler
+from opsdk.runtime.weak import WeakKeys
 
 Direction: TypeAlias = Literal["upload", "download", "copy"]
 
@@ -49,7 +49,7 @@ class Device:
         self.backend = backend
         self.scheduler = Scheduler(str(self), backend)
         self.dlpack_device = dlpack.CPU if self.is_host else dlpack.EXTENSION_DEVICE, index
-        self.loaded: WeakKeyDictionary[Program, object] = WeakKeyDictionary()
+        self.loaded: WeakKeys[Program, object] = WeakKeys()
         self._stream_numbers = itertools.count(1)
         self._entered = _Entered(Stream(self, "default stream"))
         self._uploads = Stream(self, "uploads")

@@ -1,6 +1,7 @@
-"""DLPack for host arrays, through NumPy, which lacks only bfloat16.
+"""DLPack for host arrays.
 
-A bfloat16 tensor passes through NumPy as uint16: the type code in its capsule is rewritten.
+C reads a producer's capsule, because NumPy lacks bfloat16, does not say if it was given a copy, and
+before 2.2.5 makes every array read-only. NumPy does write capsules: for it, bfloat16 is uint16.
 """
 
 from typing import Any
@@ -8,28 +9,17 @@ from typing import Any
 import numpy as np
 
 from opsdk import _call
-from opsdk.dtypes import HostArray, as_dtype, traits
-from opsdk.errors import InvalidArgumentError
+from opsdk.dtypes import HostArray, traits
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
 
 CPU = 1
 EXTENSION_DEVICE = 12
 _HOST_MEMORY = (CPU, 3, 11, 13)  # Also CUDA's and ROCm's pinned memory, and CUDA's managed.
-_UINT, _BFLOAT = 1, 4
+_COPY_IT = "; work on a copy from opsdk.to_tensor"
 
 
-class _AsUint16:
-    def __init__(self, producer: Any) -> None:
-        self.was_bfloat16 = False
-        self._producer = producer
-
-    def __dlpack__(self, **options: object) -> Any:
-        capsule = self._producer.__dlpack__(**options)
-        self.was_bfloat16 = _call.retype_capsule(capsule, _BFLOAT, _UINT)
-        return capsule
-
-
-def import_array(producer: Any) -> HostArray:
-    """View a producer's memory as an array."""
+def import_array(producer: Any, *, shared: bool) -> HostArray:
+    """Return a producer's memory as an array. Unless it has to be `shared`, a copy will do."""
     kind = type(producer).__name__
     if hasattr(producer, "__dlpack_device__"):
         device_type, _ = producer.__dlpack_device__()
@@ -38,18 +28,33 @@ def import_array(producer: Any) -> HostArray:
                 f"the {kind} is on {getattr(producer, 'device', 'a device')} (DLPack type "
                 f"{int(device_type)}), for which opsdk has no backend; move it to the CPU"
             )
-    source = _AsUint16(producer)
     try:
-        array = np.from_dlpack(source)
-    except (BufferError, RuntimeError) as error:
-        raise InvalidArgumentError(f"cannot read the {kind} through DLPack: {error}") from error
-    return array.view(as_dtype("bfloat16")) if source.was_bfloat16 else array
+        array, is_copy = _call.open_capsule(_capsule(producer, shared))
+    except (BufferError, RuntimeError, ValueError, InvalidTypeError) as error:
+        advice = _COPY_IT if shared else ""
+        verb = "share" if shared else "read"
+        raise InvalidArgumentError(
+            f"cannot {verb} the {kind} through DLPack: {error}{advice}"
+        ) from error
+    if shared and is_copy:
+        raise InvalidArgumentError(
+            f"cannot share the {kind} through DLPack: it gave a copy of its memory{_COPY_IT}"
+        )
+    return array
 
 
-def export_array(array: HostArray, **options: Any) -> object:
+def _capsule(producer: Any, shared: bool) -> object:
+    try:
+        return producer.__dlpack__(max_version=(1, 0), copy=False if shared else None)
+    except TypeError:  # It is from before version 1, which had no options and no copies.
+        return producer.__dlpack__()
+
+
+def export_array(array: HostArray, is_copy: bool, **options: Any) -> object:
     """A capsule for an array's memory. The options are those of `__dlpack__`."""
-    if traits(array.dtype).name != "bfloat16":
-        return array.__dlpack__(**options)
-    capsule = array.view(np.uint16).__dlpack__(**options)
-    _call.retype_capsule(capsule, _UINT, _BFLOAT)
+    if is_copy:
+        options["copy"] = None  # One copy is enough.
+    is_bfloat16 = traits(array.dtype).name == "bfloat16"
+    capsule = (array.view(np.uint16) if is_bfloat16 else array).__dlpack__(**options)
+    _call.amend_capsule(capsule, traits(array.dtype).dlpack_code, is_copy)
     return capsule

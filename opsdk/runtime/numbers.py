@@ -1,5 +1,6 @@
 """Python's own numbers as inputs. They have a kind, and take their dtype from a tensor."""
 
+from collections.abc import Collection
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
@@ -23,10 +24,26 @@ def number_type(number: object) -> type:
     return next(kind for kind in NUMBER_TYPES if isinstance(number, kind))
 
 
+def kind_rank(dtype: DType) -> int:
+    """Return where it stands among bool, int, float and complex. Each holds those before it."""
+    return _KINDS.index(traits(dtype).kind)
+
+
+def common_dtype(dtypes: Collection[DType]) -> DType:
+    """Return the dtype in which a ufunc would add arrays of these dtypes."""
+    others = [each for each in dtypes if traits(each).name != "bfloat16"]
+    if len(others) == len(dtypes):
+        return as_dtype(np.result_type(*dtypes))
+    # np.result_type knows few of the pairs that bfloat16's own ufuncs take.
+    if all(each.itemsize == 1 for each in others):
+        return as_dtype("bfloat16")
+    return as_dtype(np.result_type(np.float32, *others))
+
+
 def promote(kind: type, against: DType) -> DType:
     """Return the dtype that NumPy 2 gives a Python number of this type beside an array."""
     own: DType = np.dtype(kind)
-    if _KINDS.index(traits(own).kind) <= _KINDS.index(traits(against).kind):
+    if kind_rank(own) <= kind_rank(against):
         return as_dtype(against)
     narrow = traits(against).kind == "float" and against.itemsize < 8
     return np.dtype(np.complex64) if narrow else own

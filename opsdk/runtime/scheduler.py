@@ -6,11 +6,11 @@ import os
 import threading
 from contextlib import AbstractContextManager, ExitStack
 from typing import NoReturn
-from weakref import WeakSet
 
 from opsdk.errors import UnavailableError
 from opsdk.runtime.allocator import Allocator
 from opsdk.runtime.backend import BackendDevice, BackendEvent
+from opsdk.runtime.weak import WeakKeys
 
 # A queue holds the buffers of at most two batches of commands: to start a third, it waits for the
 # first. So work that nobody waits for cannot pile up.
@@ -29,7 +29,7 @@ class Scheduler:
         self.busy: dict[Queue, None] = {}  # In the order in which they got work.
         self.settled_bytes = 0
         """How much memory was in use when there was last no work queued."""
-        _schedulers.add(self)
+        _schedulers[self] = None
 
     def settle(self) -> None:
         """Wait for all queued work, and keep its errors for a wait that the user asks for."""
@@ -95,7 +95,7 @@ class _LeftBehind:
         pass
 
 
-_schedulers: WeakSet[Scheduler] = WeakSet()
+_schedulers: WeakKeys[Scheduler, None] = WeakKeys()
 _forking = threading.Lock()
 _held = ExitStack()
 
@@ -118,7 +118,7 @@ def _in_child() -> None:
     for scheduler in list(_schedulers):
         if scheduler.backend.survives_fork is False:
             scheduler.lock = _LeftBehind(scheduler.name)
-            _schedulers.remove(scheduler)
+            del _schedulers[scheduler]
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -125,7 +125,7 @@ class Tensor(Buffer):
         )
         if not (self.device.is_host or wants_copy):
             raise BufferError(f"a tensor on {self.device} cannot be shared; use .to('cpu') first")
-        return dlpack.export_array(self.numpy(), **options)
+        return dlpack.export_array(self.numpy(), not self.device.is_host, **options)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickle_v1, (self.numpy(), str(self.device), self.lod)

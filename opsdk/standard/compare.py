@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsdk.builder import build_op
-from opsdk.call import plugins
+from opsdk.call import labels, plugins
 from opsdk.call.op import Op
 from opsdk.dtypes import ALL, DType, as_dtype, traits
 from opsdk.errors import InvalidTypeError, UnimplementedError, named_errors
@@ -73,6 +73,8 @@ class Comparison(Op):
 def _dtype_of(tensor: object) -> DType:
     if isinstance(tensor, Tensor):
         return tensor.dtype
+    if labels.is_lazy(tensor) and isinstance(dtype := getattr(tensor, "dtype", None), np.dtype):
+        return as_dtype(dtype)
     adapter = plugins.discover().adapter_for(tensor)
     return as_dtype(as_array(tensor).dtype) if adapter is None else adapter.dtype(tensor)
 

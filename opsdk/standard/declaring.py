@@ -25,7 +25,7 @@ def standard_op(builder: OpBuilder, dtypes: DTypeSet, kind: type[Op] = Op, **rul
     The `rules` are the fields of a `Declaration` that the builder cannot set.
     """
     op = builder.Build()
-    return kind(replace(op.declaration, dtypes=dtypes, **rules), op.grad_op)
+    return kind(replace(op.declaration, dtypes=dtypes, rounds_numbers=True, **rules), op.grad_op)
 
 
 def sample(rng: np.random.Generator, shape: Shape, dtype: DType) -> HostArray:

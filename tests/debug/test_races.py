@@ -1,9 +1,11 @@
+import gc
 import sys
 
 import numpy as np
 import pytest
 
 import opsdk
+from opsdk.debug import races
 from opsdk.errors import SanitizerError
 from support import values
 
@@ -101,3 +103,81 @@ def test_reused_memory_starts_with_no_history(two):
     for _ in range(20):
         double(first, x)
         assert values(double(second, x)) == [0, 2, 4, 6]
+
+
+def test_a_write_races_with_any_one_of_many_reads(simulated):
+    with opsdk.sanitize():
+        for unordered in range(7):
+            x, writer = opsdk.to_tensor(np.arange(4.0), simulated), simulated.stream()
+            readers = [simulated.stream() for _ in range(7)]
+            for reader in readers:
+                double(reader, x)
+            culprit = readers.pop(unordered)
+            for reader in readers:
+                writer.wait(reader.record())
+            with pytest.raises(SanitizerError, match=f"reads it on {culprit},"):
+                double(writer, x, out=x)
+
+
+def test_a_stream_that_has_gone_still_races(two):
+    x, first, second = two
+    y = double(first.device.stream(), x)
+    first.device.empty_cache()
+    gc.collect()
+    with pytest.raises(SanitizerError, match="race"):
+        double(second, y)
+
+
+def test_a_wait_for_the_device_does_not_cover_later_work(two):
+    x, first, second = two
+    double(first, x)
+    first.device.synchronize()
+    y = double(first, x)
+    with pytest.raises(SanitizerError, match="race"):
+        double(second, y)
+
+
+def lines_run(action):
+    """A measure of work that does not depend on the machine."""
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += 1
+        return trace if frame.f_code.co_filename == races.__file__ else None
+
+    sys.settrace(trace)
+    try:
+        action()
+    finally:
+        sys.settrace(None)
+    return count
+
+
+ENDINGS = {
+    "stream": lambda stream, last: stream.synchronize(),
+    "event": lambda stream, last: stream.record().synchronize(),
+    "device": lambda stream, last: stream.device.synchronize(),
+    "join": lambda stream, last: last.wait(stream.record()),
+    "none": lambda stream, last: None,
+}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_earlier_streams_do_not_make_a_call_dearer(ending):
+    device, kept = opsdk.device("npu"), []
+
+    def use_new_streams(count):
+        for _ in range(count):
+            kept.append(stream := device.stream())
+            stream.wait(last.record())
+            stream.copy(opsdk.to_tensor([0.0], device), x)
+            ENDINGS[ending](stream, last)
+
+    with opsdk.sanitize():
+        x, last = opsdk.to_tensor([1.0], device), device.stream()
+        early = lines_run(lambda: use_new_streams(128))
+        use_new_streams(256)
+        assert lines_run(lambda: use_new_streams(128)) < 1.2 * early
+    device.synchronize()

@@ -33,6 +33,10 @@ new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
     ("PyCapsule_New", c.pythonapi)
 )
 is_named = c.PYFUNCTYPE(c.c_int, c.py_object, c.c_char_p)(("PyCapsule_IsValid", c.pythonapi))
+pointer_of = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
+    ("PyCapsule_GetPointer", c.pythonapi)
+)
+IS_COPIED = 2
 
 
 class Producer:
@@ -143,6 +147,89 @@ def test_a_shared_tensor_holds_the_memory_until_it_goes():
     assert (values(tensor), producer.deletions()) == ([5, 1], {0})
     del tensor
     assert producer.deletions() == {1}
+
+
+class Copier:
+    """A producer that has only copies to give, and may not heed being told to make none."""
+
+    def __init__(self, heeds):
+        self.memory, self.heeds = np.ones(2), heeds
+
+    def __dlpack__(self, *, copy=None, **options):
+        if copy is False and self.heeds:
+            raise BufferError("it cannot share")
+        self.copy = Producer(self.memory.copy(), (2,), flags=IS_COPIED)
+        return self.copy.__dlpack__(**options)
+
+
+@pytest.mark.parametrize("heeds", [True, False])
+@pytest.mark.parametrize(
+    "share",
+    [
+        double_,
+        opsdk.from_dlpack,
+        lambda target: c_double(np.ones(2), out=target),
+        lambda target: py_double(target, out=target),
+        lambda target: opsdk.ops.sum([np.ones(2)], target),
+        lambda target: make_op(lambda x: (x, x), outputs=["A", "B"])(
+            np.ones(2), out=(None, target)
+        ),
+    ],
+    ids=["in place", "from_dlpack", "out", "out and input", "positional", "one of two"],
+)
+def test_a_copy_is_refused_where_a_write_would_be_lost(share, heeds):
+    with pytest.raises(ValueError, match=r"cannot share the Copier through DLPack: .*to_tensor"):
+        share(producer := Copier(heeds))
+    assert heeds or producer.copy.deletions() == {1}
+
+
+@pytest.mark.parametrize("heeds", [True, False])
+def test_a_copy_will_do_for_reading(heeds):
+    assert values([c_double(Copier(heeds)), opsdk.to_tensor(Copier(heeds))]) == [[2, 2], [1, 1]]
+
+
+def test_a_producer_that_copies_by_default_is_asked_not_to():
+    class Cautious:
+        memory = np.zeros(2)
+
+        def __dlpack__(self, *, copy=None, **options):
+            self.given = Producer(self.memory if copy is False else self.memory.copy(), (2,))
+            return self.given.__dlpack__(**options)
+
+    target = Cautious()
+    c_double(np.ones(2), out=target)
+    assert values(target.memory) == [2, 2]
+
+
+def test_a_capsule_from_before_version_1_is_not_written_to():
+    with pytest.raises(ValueError, match="read-only"):
+        double_(LegacyProducer(np.ones(2), (2,)))
+
+
+def test_a_later_major_version_is_left_unread():
+    class Later(Producer):
+        def __dlpack__(self, **options):
+            return self._export(Versioned((2, 0), tensor=self.tensor), b"dltensor_versioned")
+
+    with pytest.raises(ValueError, match="version 2"):
+        c_double(producer := Later(np.ones(2), (2,)))
+    assert producer.deletions() == {1}
+
+
+@pytest.mark.skipif(np.__version__.startswith("2.0."), reason="it exports no flags")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("copy", [None, True])
+def test_an_export_says_whether_it_is_a_copy(device, dtype, copy):
+    tensor = opsdk.to_tensor([1, 2], device, dtype=dtype)
+    capsule = tensor.__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=copy)
+    managed = Versioned.from_address(pointer_of(capsule, b"dltensor_versioned"))
+    assert managed.flags == (IS_COPIED if copy or not device.is_host else 0)
+    assert managed.tensor.code == {"float32": 2, "bfloat16": 4}[dtype]
+
+
+def test_a_tensor_on_a_device_is_not_exported_without_a_copy(simulated):
+    with pytest.raises(BufferError, match="cannot be shared"):
+        opsdk.to_tensor([1], simulated).__dlpack__(dl_device=(1, 0), copy=False)
 
 
 def test_a_device_with_no_backend_is_refused_before_any_export():

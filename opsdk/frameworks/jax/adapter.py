@@ -14,6 +14,7 @@ from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.backward import Backward, backward_of, summed_axes
 from opsdk.frameworks.functional import FunctionalAdapter
 from opsdk.frameworks.jax import primitive
+from opsdk.frameworks.jax.dtypes import allowing_32_bits, check_constants, promoted
 from opsdk.frameworks.jax.primitive import opsdk_p
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat
@@ -41,9 +42,11 @@ class JaxAdapter(FunctionalAdapter):
         if out is not None:
             raise InvalidArgumentError(f"{op.name}: JAX's arrays are immutable; leave out out=")
         call, arrays = self.split(op, inputs, attrs)
-        return self.apply(call, _promoted(arrays)).result()
+        check_constants(op, inputs)
+        return self.apply(call, promoted(call, arrays)).result()
 
     def apply(self, call: PureCall, tensors: Arrays) -> Flat[jax.Array]:
+        call = allowing_32_bits(call)
         if not any(isinstance(each, jax.core.Tracer) for each in tensors):
             slots = call.output_slots(lambda: primitive.infer(call, tensors))
             return Flat(slots, opsdk_p.bind(*tensors, call=call))
@@ -60,18 +63,6 @@ class JaxAdapter(FunctionalAdapter):
 
 
 ADAPTER = JaxAdapter()
-
-
-def _promoted(arrays: Arrays) -> Arrays:
-    """`jit` turns a Python number into a weakly typed scalar, which must still act as one."""
-
-    def is_number(array: jax.Array) -> bool:
-        return isinstance(array, jax.core.Tracer) and array.weak_type and not array.shape
-
-    lead = next((each for each in arrays if not is_number(each)), None)
-    if lead is None:
-        return arrays
-    return [it.astype(jnp.result_type(it, lead)) if is_number(it) else it for it in arrays]
 
 
 def _varying_alike(arrays: Arrays) -> Arrays:
@@ -102,6 +93,7 @@ def _forward(
     call: PureCall, backward: Backward, likes: Types, *arrays: jax.Array
 ) -> tuple[Arrays, Arrays]:
     outputs = _differentiable(call, backward, likes, *arrays)  # A second order differentiates this.
+    backward.warn_of_constants(outputs, lambda it: jnp.issubdtype(it.dtype, jnp.inexact))
     return outputs, [(*arrays, *outputs)[index] for index in backward.saved]
 
 

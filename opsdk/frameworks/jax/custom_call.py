@@ -12,7 +12,6 @@ import secrets
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import jax
 import numpy as np
@@ -25,11 +24,12 @@ from opsdk.dtypes import DType, HostArray, traits
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.flat import Flat
+from opsdk.runtime.weak import WeakValues
 
 TARGET = "opsdk"
 
 _PROCESS = secrets.randbits(63)
-_ops: WeakValueDictionary[str, Op] = WeakValueDictionary()
+_ops: WeakValues[str, Op] = WeakValues()
 
 
 def describe(call: PureCall, plan: Plan, function: CFunction) -> HostArray:

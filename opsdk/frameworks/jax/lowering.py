@@ -15,7 +15,7 @@ from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.frameworks.jax import custom_call
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.numbers import is_number, number_as_array
+from opsdk.runtime.numbers import is_number
 from opsdk.runtime.shapes import Shaped, Spec
 
 
@@ -52,12 +52,12 @@ def _launch(
     function: CFunction,
 ) -> list[ir.Value]:
     """The kernel gets the dtypes that it was planned for, which JAX narrows unless x64 is on."""
-    inputs, outputs = plan.inputs, plan.outputs
+    operands, inputs, outputs = call.operands(tensors).tensors, plan.inputs, plan.outputs
     values = [
-        mlir.ir_constant(number_as_array(it, spec.dtype), aval=_aval(spec))
+        mlir.ir_constant(plan.number(at, it, spec.dtype), aval=_aval(spec))
         if is_number(it)
         else _converted(it, spec)
-        for it, spec in zip(call.operands(tensors).tensors, inputs.tensors, strict=True)
+        for at, (it, spec) in enumerate(zip(operands, inputs.tensors, strict=True))
     ]
     aliases: dict[int, int] = {}
     for index, source in enumerate(plan.schema.inplace):

@@ -64,6 +64,8 @@ class _Tape:
     ) -> None:
         self._apply, self._call = apply, call
         self._backward = backward = backward_of(call, outputs.slots)
+        if backward.constant:
+            backward.warn_of_constants(outputs.tensors, _is_inexact)
         self._inputs = [tensors[index] for index in backward.saved if index < len(tensors)]
         self._read = [index - len(tensors) for index in backward.saved if index >= len(tensors)]
         self._outputs = [output.detach() for output in outputs.tensors] if self._read else []
@@ -89,8 +91,7 @@ class _Tape:
         constant = [
             output
             for index, output in enumerate(outputs)
-            if index in self._backward.constant
-            or not (output.is_floating_point() or output.is_complex())
+            if index in self._backward.constant or not _is_inexact(output)
         ]
         node = _Node(self._differentiate, outputs, constant)
         guard = partial(_refuse_if_spent, self._call.op.name, weakref.ref(node.differentiate))
@@ -120,6 +121,10 @@ class _Tape:
                 earlier = self._waiting.get(index)
                 self._waiting[index] = grad if earlier is None else earlier + grad
         return paddle.zeros([])
+
+
+def _is_inexact(tensor: Tensor) -> bool:
+    return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
 def _hand_over(waiting: dict[int, Tensor], ready: dict[int, Tensor], token_grad: Tensor) -> None:

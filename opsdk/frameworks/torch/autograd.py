@@ -41,8 +41,9 @@ def save(
     tensors = (*inputs, *outputs)
     ctx.save_for_backward(*map(tensors.__getitem__, backward.saved))
     if backward.constant:
+        backward.warn_of_constants(outputs, lambda it: it.is_floating_point() or it.is_complex())
         ctx.mark_non_differentiable(*[outputs[position] for position in backward.constant])
-    if backward.gradient is None:
+    if backward.gradient is None or pending[1].op.schema.promotes:
         ctx.likes = [(each.shape, each.dtype) for each in inputs]
 
 
@@ -50,7 +51,11 @@ def differentiate(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]
     """The engine supplies zeros for unused outputs, and sums and casts what this returns."""
     apply, call, backward = ctx.pending
     if backward.gradient is not None or type(grads[0]) is Tensor:
-        return None, *backward(apply, call, ctx.saved_tensors, grads)
+        found = backward(apply, call, ctx.saved_tensors, grads)
+        if call.op.schema.promotes:  # The engine does not cast from complex to real.
+            pairs = zip(found, ctx.likes, strict=True)
+            found = [it if it is None or dtype.is_complex else it.real for it, (_, dtype) in pairs]
+        return None, *found
     grad = torch.stack([each.sum().real.float() for each in grads]).sum()
     return None, *(torch.ops.opsdk._no_grad_op(call.op.name, grad, *it) for it in ctx.likes)
 

@@ -36,6 +36,10 @@ class PaddleKernel(ProgramKernel):
     def fingerprint(self) -> object:
         return "paddle", self.sources
 
+    @property
+    def fills_outputs(self) -> bool:
+        return False
+
     def check(self, schema: Schema) -> None:
         """The schema came from the same source, so there is nothing to check."""
 

@@ -127,14 +127,15 @@ def generated_case(op: Op, name: str, dtype: DType, fixed: Mapping[str, AttrValu
         shapes = itertools.cycle([shape, shape[-1:], (*shape[1:-1], 1), ()])  # type: ignore[assignment]
 
     inputs: list[Nested[HostArray]] = []
-    for slot in op.schema.inputs:
+    for index, slot in enumerate(op.schema.inputs):
         if slot.optional and "absent" in flavours:
             inputs.append(None)
         elif slot.lod:
             rows = shape[0] if shape else 0
             inputs.append(np.unique([0, rows // 3, rows // 2, rows]).astype(np.int64))
         else:
-            tensors = [sample(rng, next(shapes), dtype, flavours) for _ in range(1 + 2 * slot.vec)]
+            own = op.schema.fixed_dtypes.get(index, dtype)
+            tensors = [sample(rng, next(shapes), own, flavours) for _ in range(1 + 2 * slot.vec)]
             inputs.append(tensors if slot.vec else tensors[0])
     attrs = [
         fixed.get(attr.name, _attr_value(position, attr, "attrs" in flavours))

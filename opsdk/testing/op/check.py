@@ -90,6 +90,8 @@ def check_op(
 
     report = Report(op.name)
     wanted = ALL if dtypes is None else DTypeSet(_listed(dtypes))
+    if (fixed_dtype := op.schema.fixed_dispatch_dtype) is not None:
+        wanted &= [fixed_dtype]
     if given is not None and given.dtype is not None:
         wanted = DTypeSet([given.dtype])
     sweeps = [

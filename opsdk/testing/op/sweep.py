@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from opsdk.call.op import Op
+from opsdk.debug.tolerance import is_inexact
 from opsdk.declare.attrs import AttrValue
+from opsdk.declare.gradient import unread_outputs
 from opsdk.declare.slots import Grad
 from opsdk.dtypes import DType
 from opsdk.errors import CompileError, InvalidArgumentError
@@ -150,6 +152,10 @@ class Sweep:
         gradient = test.op.declaration.gradient
         if gradient is None or self.dtype.kind in "biu":
             return
+        for index, why in unread_outputs(test.op.schema, gradient).items():
+            if any(map(is_inexact, test.outputs.slot(index))):
+                name = test.op.schema.outputs[index].name
+                skips.append(Skip(f"gradient through '{name}' in {test.op.name}", why))
         with self._noting(skips, f"gradient of {test.op.name}"):
             weights = gradients.output_gradients(test, gradient)
             backward = gradients.backward_test(test, gradient, weights)
