@@ -24,17 +24,20 @@ class _Axis(NamedTuple):
     """A pandas Index, or None."""
 
 
+def may_have_meaning(value: object) -> bool:
+    """A quick test that all such arrays pass: they steer NumPy's ufuncs."""
+    return hasattr(value, "__array_ufunc__") and not isinstance(value, np.ndarray)
+
+
 def is_lazy(value: Any) -> bool:
     """Whether it is a Dask collection. An xarray is one only if it holds one."""
     return hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def check(declaration: Declaration, inputs: Sequence[Any]) -> None:
+def check(declaration: Declaration, inputs: Sequence[object]) -> None:
     """Refuse inputs whose labels disagree, and warn of one that is about to be computed."""
     schema = declaration.schema
-    named = dict(_foreign(schema, inputs))
-    if not named:
-        return
+    named = dict(_by_name(schema, inputs))
     labelled = {name: axes for name, value in named.items() if (axes := _axes(value))}
     for first, second in combinations(labelled, 2):
         for ours, theirs in _meeting(labelled[first], labelled[second]):
@@ -54,14 +57,12 @@ def check(declaration: Declaration, inputs: Sequence[Any]) -> None:
             )
 
 
-def _foreign(schema: Schema, inputs: Sequence[Any]) -> Iterator[tuple[str, object]]:
-    """Yield by name the inputs that may be such arrays, which all take part in NumPy's ufuncs."""
+def _by_name(schema: Schema, inputs: Sequence[object]) -> Iterator[tuple[str, object]]:
     for slot, given in zip(schema.inputs, inputs, strict=True):
-        is_several = slot.vec and isinstance(given, list | tuple)
-        for position, value in enumerate(given if is_several else [given]):
-            leaf = first_leaf(value)
-            if type(leaf) is not np.ndarray and hasattr(leaf, "__array_ufunc__"):
-                yield f"{slot.name}[{position}]" if is_several else slot.name, value
+        if slot.vec and isinstance(given, list | tuple):
+            yield from ((f"{slot.name}[{n}]", each) for n, each in enumerate(given))
+        else:
+            yield slot.name, given
 
 
 def _is_a(value: object, module: str, *classes: str) -> bool:

@@ -6,7 +6,6 @@ import numpy as np
 
 from opsdk.declare.declaration import Declaration
 from opsdk.declare.kernel import Kernel
-from opsdk.declare.slots import Slot
 from opsdk.dtypes import DType, HostArray
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.numbers import Number, kind_rank
@@ -18,7 +17,9 @@ def check_outputs(
 ) -> None:
     """Warn of an input whose values no output can hold, if the outputs' dtypes are the default."""
     schema, is_elementwise = declaration.schema, kernel.is_elementwise
-    if not (declaration.inference.has_default_dtypes and outputs.tensors):
+    if len({spec.dtype for spec in inputs.tensors}) < 2 or not outputs.tensors:
+        return
+    if not declaration.inference.has_default_dtypes:
         return
     if not (is_elementwise or schema.fresh_outputs):  # It may well count or mark what it reads.
         return
@@ -43,22 +44,24 @@ def _holds(output: DType, given: DType, is_elementwise: bool) -> bool:
     return kind_rank(given) <= kind_rank(output)
 
 
-def check_number(declaration: Declaration, slot: Slot, number: Number, array: HostArray) -> None:
-    """Warn if a Python number has become another integer, or infinity, or zero."""
+def is_changed(number: Number, array: HostArray) -> bool:
+    """Whether a Python number has become another integer, or infinity, or zero."""
     held = array.item()
-    if held == number or declaration.rounds_numbers:
-        return
-    if (
-        isinstance(number, int)
-        or _is_lost(number.real, held.real)
-        or _is_lost(number.imag, held.imag)
-    ):
-        declaration.warnings.give(
-            "number",
-            f"the number {number} for '{slot.name}' becomes {held} in {array.dtype}. Pass it as an "
-            "array of a wider dtype, or declare that dtype with SetInputDtypes",
-        )
+    if isinstance(number, int):
+        return bool(held != number)
+    return _is_lost(number.real, held.real) or _is_lost(number.imag, held.imag)
 
 
 def _is_lost(number: float, held: float) -> bool:
     return number != held and (held == 0 or math.isinf(held))
+
+
+def warn_of_number(declaration: Declaration, index: int, number: Number, array: HostArray) -> None:
+    """Warn that the number for the input at `index` has been changed."""
+    if not declaration.rounds_numbers:
+        declaration.warnings.give(
+            "number",
+            f"the number {number} for '{declaration.schema.inputs[index].name}' becomes "
+            f"{array.item()} in {array.dtype}. Pass it as an array of a wider dtype, or declare "
+            "that dtype with SetInputDtypes",
+        )

@@ -94,8 +94,7 @@ class Op(_call.FastOp):
         accept, because the fast path runs such a call's plan without coming here.
         """
         if not _OWN_TYPES.issuperset(map(type, (*inputs, out))):
-            labels.check(self.declaration, inputs)
-            adapter = plugins.adapter_among(self.schema, inputs, out)
+            adapter = self._admit_foreign(inputs, out)
             if adapter is not None:
                 return adapter.call(self, inputs, attrs, out)
         try:
@@ -113,6 +112,15 @@ class Op(_call.FastOp):
         if arguments.has_tensors or targets is not None:
             return as_given(plan, arguments, outputs).result()
         return outputs.result()
+
+    def _admit_foreign(self, inputs: list[object], out: object) -> plugins.Framework | None:
+        """Check other libraries' arrays, and return the adapter that must make the call, if any."""
+        values = plugins.samples(self.schema, inputs, out)
+        if _OWN_TYPES.issuperset(map(type, values)):
+            return None
+        if any(map(labels.may_have_meaning, values)):
+            labels.check(self.declaration, inputs)
+        return plugins.adapter_among(self.schema, values)
 
     def _prepare(self, arguments: Arguments) -> tuple[Plan, Sequence[Array]]:
         """Return a plan that has a kernel, and the inputs for it."""

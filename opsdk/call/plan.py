@@ -80,7 +80,6 @@ class Plan:
             raise InvalidArgumentError("the call has no tensor to take a dtype from")
         self.dtype = leaders[0].dtype
         self._declaration, self._kernels = declaration, kernels
-        self._input_slots = [schema.inputs[index] for index in given.owners()]
         self._loaded: LoadedKernel | None = None
 
     def infer(self, declaration: Declaration, signature: Signature, lead: int | None) -> Flat[Spec]:
@@ -132,7 +131,9 @@ class Plan:
     def number(self, position: int, number: Number, dtype: DType) -> HostArray:
         """Return the operand at this position as an array, and warn if that changes it."""
         array = number_as_array(number, dtype)
-        losses.check_number(self._declaration, self._input_slots[position], number, array)
+        if losses.is_changed(number, array):
+            index = self.kept.owners()[self.kept.tensors.index(position)]
+            losses.warn_of_number(self._declaration, index, number, array)
         return array
 
     def check_targets(self, wanted: Flat[Array], operands: Flat[Array | Number]) -> None:

@@ -47,13 +47,18 @@ def leaves(value: object) -> Iterator[Any]:
         yield value
 
 
-def adapter_among(schema: Schema, inputs: Sequence[object], out: object) -> Framework | None:
-    """Return the adapter of the framework whose tensors are among the arguments, if any are."""
+def samples(schema: Schema, inputs: Sequence[object], out: object) -> list[object]:
+    """Return a call's tensors, where a nested list is stood for by what it starts with."""
     values = list(leaves(out))
     for slot, value in zip(schema.inputs, inputs, strict=True):
         values += map(
             first_leaf, value if slot.vec and isinstance(value, list | tuple) else [value]
         )
+    return values
+
+
+def adapter_among(schema: Schema, values: Sequence[object]) -> Framework | None:
+    """Return the adapter of the framework whose tensors are among a call's, if any are."""
     adapters = {
         discover().adapter_for(value)
         for value in values

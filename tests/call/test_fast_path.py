@@ -90,6 +90,7 @@ def outcome(call, args, kwargs):
         return type(error), str(error)
 
 
+@pytest.mark.filterwarnings("ignore::opsdk.errors.OpWarning")
 @settings(max_examples=400)
 @given(st.sampled_from(OPS), st.lists(calls(), min_size=1, max_size=4))
 def test_both_paths_agree(op, sequence):

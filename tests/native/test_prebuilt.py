@@ -235,3 +235,16 @@ def test_a_library_from_before_a_correction_serves_only_where_nothing_compiles(t
         manifest.write_text(json.dumps(record))
     assert call(CC="absent") == ("2 3\n", 1, 0)
     assert call() == ("2 3\n", 0, 1)
+
+
+def test_a_pack_is_built_for_declared_and_promoted_dtypes(tmp_path):
+    (pack := tmp_path / "pack").mkdir()
+    (pack / "__init__.py").write_text(
+        "import opsdk\n"
+        'mix = opsdk.build_op("mix").Inputs(["Seed", "A", "B"]).Outputs(["Out"]).PromoteInputs()\n'
+        'kernel = opsdk.dispatch_types("float64")(opsdk.elementwise("out = seed % 2 + a + b;"))\n'
+        'mix = mix.SetInputDtypes({"Seed": "int64"}).SetKernelFn(kernel).Build()\n'
+    )
+    run_python("-m", "opsdk", "prebuild", pack)
+    code = "from pack import mix; print(mix(257, [1], [0.5]))"
+    assert run_python(code, cwd=tmp_path, CC="absent").stdout == "[2.5]\n"

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from opsdk.call.losses import check_number
+from opsdk.call import losses
 from opsdk.call.op import Op
 from opsdk.frameworks.torch.tensors import dtype_of, torch_dtype
 from opsdk.runtime.numbers import number_as_array
@@ -49,5 +49,6 @@ def _as_tensor(op: Op, index: int, value: Any, dtype: torch.dtype) -> object:
     # Only the value that is being traced can be checked, or the code would be tied to it.
     if (number := value.node.hint) is not None:
         array = number_as_array(number, dtype_of(tensor))
-        check_number(op.declaration, op.schema.inputs[index], number, array)
+        if losses.is_changed(number, array):
+            losses.warn_of_number(op.declaration, index, number, array)
     return tensor
