@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-import numpy as np
-
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.declaration import Declaration
 from opsdk.declare.schema import Schema
@@ -16,6 +14,8 @@ from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.numbers import NUMBER_TYPES, Number, common_dtype, number_type, promote
 from opsdk.runtime.shapes import Shaped, Spec
+
+_BOOL = as_dtype("bool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,20 +68,8 @@ def dispatch_input(schema: Schema, inputs: Flat[Spec | type]) -> int | None:
 
 def typed(schema: Schema, inputs: Flat[Spec | type]) -> Flat[Spec]:
     """Return the inputs as a kernel gets them: promoted or as declared, and with bytes in order."""
-    free = [
-        each
-        for index in schema.dispatch_order
-        if index in schema.free_inputs
-        for each in inputs.slot(index)
-    ]
-    dtypes = [each.dtype for each in free if isinstance(each, Spec)]
-    kinds = [each for each in free if isinstance(each, type)]
-    against = dtypes[0] if dtypes else np.result_type(bool, *kinds)
-    if schema.promotes:
-        against = common_dtype([against, *dtypes])
-        for kind in kinds:
-            against = promote(kind, against)
-
+    has_numbers = not all(isinstance(each, Spec) for each in inputs.tensors)
+    shared = _shared_dtype(schema, inputs) if has_numbers or schema.promotes else _BOOL
     specs = []
     for each, index in zip(inputs.tensors, inputs.owners(), strict=True):
         slot = schema.inputs[index]
@@ -90,9 +78,11 @@ def typed(schema: Schema, inputs: Flat[Spec | type]) -> Flat[Spec]:
         elif index in schema.fixed_dtypes:
             dtype = _fixed_dtype(slot, each, schema.fixed_dtypes[index])
         elif isinstance(each, type):
-            dtype = promote(each, against)
+            dtype = promote(each, shared)
+        elif not schema.promotes:
+            dtype = as_dtype(each.dtype)
         else:
-            dtype = as_dtype(against if schema.promotes else each.dtype)
+            dtype = shared
             if index in schema.inplace and dtype != as_dtype(each.dtype):
                 raise InvalidTypeError(
                     f"the inputs promote to {dtype}, which the in-place input '{slot.name}' "
@@ -100,6 +90,19 @@ def typed(schema: Schema, inputs: Flat[Spec | type]) -> Flat[Spec]:
                 )
         specs.append(Spec(dtype, () if isinstance(each, type) else each.shape))
     return Flat(inputs.slots, specs)
+
+
+def _shared_dtype(schema: Schema, inputs: Flat[Spec | type]) -> DType:
+    """Return the dtype that numbers are promoted against, and free tensors to if the op asks."""
+    order = (index for index in schema.dispatch_order if index in schema.free_inputs)
+    free = [each for index in order for each in inputs.slot(index)]
+    dtypes = [each.dtype for each in free if isinstance(each, Spec)]
+    if dtypes and not schema.promotes:
+        return dtypes[0]
+    shared = common_dtype([_BOOL, *dtypes])
+    for kind in (each for each in free if isinstance(each, type)):
+        shared = promote(kind, shared)
+    return shared
 
 
 def _offsets_dtype(slot: Slot, given: Spec | type) -> DType:

@@ -197,11 +197,15 @@ class _Run:
     def start(self, *, guards_readable: bool = False) -> CData:
         record, self._guards_readable = self._record, guards_readable
         self._relocate()
-        record.allocate = _allocate = ffi.callback(
+        raised: list[BaseException] = []  # Neither an error nor an interrupt can pass through C.
+        callback = partial(ffi.callback, onerror=lambda kind, error, _: raised.append(error))
+        record.allocate = _allocate = callback(
             ffi.typeof(record.allocate), self._allocate, lib.OPSDK_FATAL
         )
-        record.release = _release = ffi.callback(ffi.typeof(record.release), self._release)
+        record.release = _release = callback(ffi.typeof(record.release), self._release)
         outcome = lib.opsdk_trap(ffi.cast("opsdk_kernel", self._kernel.function.address), record)
+        if raised:
+            raise raised.pop()
         if outcome.signal:
             self._stale = freed_at(outcome.address)
         return outcome

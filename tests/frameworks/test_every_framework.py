@@ -175,6 +175,7 @@ def test_an_unused_outputs_gradient_arrives_as_zeros(autograd):
     assert values(autograd.grad(lambda a: zoo.spread([a, a])[1], tensors[0])) == [[2, 2]]
 
 
+@pytest.mark.filterwarnings("ignore:op. the grad op does not read")
 def test_an_output_whose_grad_is_not_named_is_a_constant(autograd):
     grad = make_op(lambda g: 2 * g, [Grad("A")], [Grad("X")])
     op = declare(lambda x: (2 * x, 3 * x), outputs=["A", "B"]).SetGradOp(grad).Build()
