@@ -33,7 +33,7 @@ from opsdk.declare.dispatch import (
     dispatch_types,
 )
 from opsdk.declare.slots import Grad, LoD, Optional, Vec
-from opsdk.native import c_kernel, c_source, elementwise
+from opsdk.native import c_kernel, c_source, elementwise, rowwise
 from opsdk.native.element import Element
 from opsdk.plugin.discovery import catalog as _catalog
 from opsdk.plugin.hookspecs import hookimpl
@@ -103,6 +103,7 @@ __all__ = [
     "load",
     "ops",
     "profile",
+    "rowwise",
     "sanitize",
     "shadow",
     "simulator",

@@ -8,11 +8,13 @@ from typing import NoReturn, Self, TypeVar
 from opsdk.call.op import Op
 from opsdk.declare.attrs import parse_attr
 from opsdk.declare.declaration import Declaration
+from opsdk.declare.derivation import with_derived_grad
 from opsdk.declare.function import Function
 from opsdk.declare.gradient import connect
 from opsdk.declare.inference import Inference, infer_fn
 from opsdk.declare.kernel import Kernel, Layout, Registration, tie
 from opsdk.declare.python_kernel import register
+from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema, check_names, check_slots, is_identifier, require_slot
 from opsdk.declare.slots import Slot, as_slot
 from opsdk.dtypes import as_dtype
@@ -42,6 +44,8 @@ class OpBuilder:
         self._share_lod: SlotMap = {}
         self._inplace: SlotMap = {}
         self._grad_op: Op | None = None
+        self._derives_grad = False
+        self._derived_inputs: Iterable[str | Slot] | None = None
         self._reference: Function | None = None
         self._examples: Function | None = None
 
@@ -127,6 +131,14 @@ class OpBuilder:
         self._grad_op = op
         return self
 
+    def DeriveGrad(self, inputs: Iterable[str | Slot] | None = None) -> Self:
+        """Work the grad op out from an `elementwise` or a `rowwise` kernel, to any order.
+
+        It gives the gradients of the named inputs, or else of all the floating ones.
+        """
+        self._derives_grad, self._derived_inputs = True, inputs
+        return self
+
     def SetReferenceFn(self, fn: Function) -> Self:
         """Give the checker a plain NumPy function with the op's signature."""
         self._reference = fn
@@ -156,6 +168,7 @@ class OpBuilder:
             None if self._shape_fn is None else infer_fn(self._shape_fn, schema, "SetInferShapeFn"),
             None if self._dtype_fn is None else infer_fn(self._dtype_fn, schema, "SetInferDtypeFn"),
             broadcasts=any(each.kernel.is_elementwise for each in kernels),
+            rows=_row_signature(kernels),
         )
         inference.check()
         for fn, method in (self._reference, "SetReferenceFn"), (self._examples, "SetExamplesFn"):
@@ -166,7 +179,19 @@ class OpBuilder:
                 f"SetGradOp needs an op that Build() returned, received {self._grad_op!r}"
             )
         gradient = None if self._grad_op is None else connect(schema, self._grad_op.schema)
-        return Declaration(schema, inference, kernels, gradient, self._reference, self._examples)
+        declared = Declaration(
+            schema, inference, kernels, gradient, self._reference, self._examples
+        )
+        return self._with_derived_grad(declared) if self._derives_grad else declared
+
+    def _with_derived_grad(self, declaration: Declaration) -> Declaration:
+        if self._grad_op is not None:
+            raise InvalidArgumentError("it has both SetGradOp and DeriveGrad; keep one")
+        if self._derived_inputs is None:
+            return with_derived_grad(declaration, None)
+        inputs, named = declaration.schema.inputs, _listed(self._derived_inputs, "DeriveGrad")
+        wanted = {require_slot(inputs, slot, "DeriveGrad", "input") for slot in named}
+        return with_derived_grad(declaration, sorted(wanted))
 
     def _schema(self) -> Schema:
         if not is_identifier(self._name):
@@ -249,6 +274,15 @@ def _input_dtypes(
         with named_errors("SetInputDtypes"):
             names[index] = as_dtype(dtype).name
     return tuple(sorted(names.items()))
+
+
+def _row_signature(kernels: tuple[Registration, ...]) -> RowSignature | None:
+    found = list(dict.fromkeys(filter(None, (each.kernel.rows for each in kernels))))
+    if len(found) > 1:
+        raise InvalidArgumentError(
+            f'its kernels have two signatures, "{found[0]}" and "{found[1]}"'
+        )
+    return found[0] if found else None
 
 
 def _check_ties(kernels: tuple[Registration, ...]) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opsdk.call.op import Op
+from opsdk.call.op import Op, grad_chain
 from opsdk.call.plan import Plan
 from opsdk.call.signature import Signature
 from opsdk.declare.attrs import AttrValue
@@ -22,6 +22,8 @@ from opsdk.runtime import lookup
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.numbers import NUMBER_TYPES, Number
 from opsdk.runtime.shapes import Shaped, Spec
+
+_DERIVED_ORDERS = 2
 
 
 class _Expected(NamedTuple):
@@ -55,8 +57,8 @@ def _kernels(op: Op, root: Path) -> Iterator[tuple[CKernel, DTypeSet]]:
             yield each.kernel, each.dtypes
 
 
-def _needs_building(op: Op | None, root: Path) -> bool:
-    return op is not None and (any(_kernels(op, root)) or _needs_building(op.grad_op, root))
+def _needs_building(op: Op, root: Path) -> bool:
+    return any(any(_kernels(each, root)) for each in grad_chain(op))
 
 
 def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str, list[Path]]]:
@@ -81,13 +83,15 @@ def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str
             yield types.of_inputs(op.schema), files
 
 
-def _with_grad_ops(op: Op) -> Iterator[tuple[Op, list[_Expected]]]:
+def _with_grad_ops(first: Op) -> Iterator[tuple[Op, list[_Expected]]]:
     """Yield an op with its own calls, and then each grad op with the calls that follow."""
-    with named_errors(op.name):
-        calls = list(_own_calls(op))
-    yield op, calls
-    while (gradient := op.declaration.gradient) and op.grad_op:
-        op, forward = op.grad_op, [each for each in calls if each.plan.dtype.kind not in "biu"]
+    with named_errors(first.name):
+        calls = list(_own_calls(first))
+    yield first, calls
+    for primal, op in itertools.pairwise(grad_chain(first, derived=_DERIVED_ORDERS)):
+        gradient = primal.declaration.gradient
+        assert gradient is not None
+        forward = [each for each in calls if each.plan.dtype.kind not in "biu"]
         with named_errors(op.name):
             calls = list(_own_calls(op)) if op.declaration.examples else []
             for plan, attrs, is_certain in forward:

@@ -19,18 +19,26 @@ from opsdk.call.op import Op
 from opsdk.declare.attrs import Attr
 from opsdk.declare.kernel import Kernel
 from opsdk.declare.python_kernel import PythonKernel
+from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Slot
 from opsdk.dtypes import DTypeSet
 from opsdk.errors import NotFoundError, named_errors
 from opsdk.native.build.stored_recipe import restore_recipe
 from opsdk.native.from_source import SourceKernel
-from opsdk.native.generated import BodyKernel, ElementwiseKernel
+from opsdk.native.generated import BodyKernel, ElementwiseKernel, IndexedKernel, elementwise_kernel
+from opsdk.native.rows import RowKernel
 from opsdk.native.snippet import Snippet
+from opsdk.native.snippet_kernel import GeneratedKernel
 from opsdk.plugin.discovery import catalog
 from opsdk.runtime.call_site import CallSite
 
-_GENERATED = {"c_kernel": BodyKernel, "elementwise": ElementwiseKernel}
+_GENERATED: dict[type[Kernel], str] = {
+    BodyKernel: "c_kernel",
+    ElementwiseKernel: "elementwise",
+    IndexedKernel: "elementwise",
+    RowKernel: "rowwise",
+}
 
 
 def _reduce(op: Op) -> tuple[Any, ...]:
@@ -61,6 +69,7 @@ def _describe(op: Op) -> dict[str, object]:
     declaration, schema = op.declaration, op.schema
     shape_fn, dtype_fn = declaration.inference.shape_fn, declaration.inference.dtype_fn
     dispatch = schema.dispatch_input
+    derived = declaration.gradient.wrt if declaration.gradient and declaration.derives_grad else ()
     with named_errors(f"cannot pickle the op {op.name!r}"):
         kernels = [
             (_describe_kernel(it.kernel), it.device, it.layout) for it in declaration.kernels
@@ -79,7 +88,8 @@ def _describe(op: Op) -> dict[str, object]:
         "share_lod": _describe_map(schema, schema.lod_sources),
         "infer_shape": shape_fn and shape_fn.function,
         "infer_dtype": dtype_fn and dtype_fn.function,
-        "grad_op": op.grad_op,
+        "grad_op": None if declaration.derives_grad else op.grad_op,
+        "derive_grad": [schema.inputs[index].name for index in derived],
         "reference": declaration.reference,
         "examples": declaration.examples,
     }
@@ -106,10 +116,10 @@ def _describe_kernel(kernel: Kernel) -> dict[str, object]:
     if type(kernel) is SourceKernel:
         recipe = kernel.stored_recipe()
         return {**stored, "kind": "c_source", "recipe": recipe, "symbol": kernel.symbol}
-    for kind, generated in _GENERATED.items():
-        if type(kernel) is generated:
-            texts = {"body": kernel.body.text, "preamble": kernel.preamble.text}
-            return {**stored, "kind": kind, **texts, "site": tuple(kernel.body.site)}
+    if isinstance(kernel, GeneratedKernel) and (kind := _GENERATED.get(type(kernel))):
+        texts = {"body": kernel.body.text, "preamble": kernel.preamble.text}
+        texts |= {"signature": str(kernel.rows)} if kernel.rows else {}
+        return {**stored, "kind": kind, **texts, "site": tuple(kernel.body.site)}
     return {**stored, "kind": "object", "object": kernel}
 
 
@@ -125,7 +135,10 @@ def _restore_kernel(stored: Mapping[str, Any]) -> Kernel:
         case kind:
             site = CallSite(*stored["site"])
             body, preamble = (Snippet(role, stored[role], site) for role in ("body", "preamble"))
-            kernel = _GENERATED[kind](body, preamble)
+            if kind == "rowwise":
+                kernel = RowKernel(body, preamble, RowSignature.parse(stored["signature"]))
+            else:
+                kernel = (BodyKernel if kind == "c_kernel" else elementwise_kernel)(body, preamble)
     return replace(kernel, dtypes=None if stored["dtypes"] is None else DTypeSet(stored["dtypes"]))
 
 
@@ -148,7 +161,16 @@ def _new_v1(subclass: type[Op] | None) -> Op:
 
 
 def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
-    _declare_v2(op, {**stored, "input_dtypes": {}, "promotes": False, "non_differentiable": []})
+    _declare_v2(
+        op,
+        {
+            **stored,
+            "input_dtypes": {},
+            "promotes": False,
+            "non_differentiable": [],
+            "derive_grad": [],
+        },
+    )
 
 
 def _declare_v2(op: Op, stored: dict[str, Any]) -> None:
@@ -170,6 +192,8 @@ def _declare_v2(op: Op, stored: dict[str, Any]) -> None:
     )
     if stored["promotes"]:
         builder.PromoteInputs()
+    if stored["derive_grad"]:
+        builder.DeriveGrad(stored["derive_grad"])
     for kernel, device, layout in stored["kernels"]:
         builder.SetKernelFn(_restore_kernel(kernel), device, layout=layout)
     type(op).__init__(op, builder.Build().declaration, stored["grad_op"])

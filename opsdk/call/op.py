@@ -5,7 +5,8 @@ from __future__ import annotations
 import copyreg
 import inspect
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +20,7 @@ from opsdk.call.signature import Signature
 from opsdk.call.wrapping import as_given
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.declaration import Declaration
+from opsdk.declare.derivation import grad_declaration
 from opsdk.declare.kernel import MissingKernelError, Registration, select
 from opsdk.errors import OpError, about, named_errors
 from opsdk.runtime import lookup
@@ -30,6 +32,7 @@ from opsdk.runtime.numbers import NUMBER_TYPES
 from opsdk.runtime.tensor import Tensor
 
 _MOST_PLANS = 256
+_deriving = threading.Lock()
 _OWN_TYPES = frozenset({np.ndarray, Tensor, NoneType, *NUMBER_TYPES})
 
 
@@ -70,6 +73,9 @@ class Op(_call.FastOp):
     @property
     def grad_op(self) -> Op | None:
         """The op that computes its gradients."""
+        if self._grad_op is None and self.declaration.derives_grad:
+            with _deriving:
+                self._grad_op = self._grad_op or DerivedOp(self)
         return self._grad_op
 
     @property
@@ -166,6 +172,25 @@ class Op(_call.FastOp):
 
 
 fast_path.accelerate(Op)
+
+
+class DerivedOp(Op):
+    """A grad op that `DeriveGrad` has made."""
+
+    def __init__(self, primal: Op) -> None:
+        super().__init__(grad_declaration(primal.declaration))
+        self.primal = primal
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return getattr, (self.primal, "grad_op")
+
+
+def grad_chain(op: Op | None, derived: int = 0) -> Iterator[Op]:
+    """Yield an op, its grad op, and so on. Those that are derived never end, so so many come."""
+    while op is not None:
+        yield op
+        derived -= op.declaration.derives_grad
+        op = op.grad_op if derived >= 0 else None
 
 
 class Invocation(NamedTuple):

@@ -20,6 +20,8 @@ class Declaration:
     gradient: Gradient | None = None
     reference: Function | None = None
     examples: Function | None = None
+    derives_grad: bool = False
+    """Whether its grad op follows from its kernels, and so has a grad op too, without end."""
     # Only the standard ops set the rest.
     dtypes: DTypeSet | None = None
     """The dtypes for which the op has a meaning. A plugin's kernel that lists none takes these."""

@@ -30,6 +30,11 @@ class Gradient:
     attrs: tuple[int, ...]
     """For each attr of the grad op, the index of the forward op's attr."""
 
+    @property
+    def seeded(self) -> list[int]:
+        """The outputs whose gradients the grad op reads, in its order."""
+        return [slot for side, slot in self.reads if side == "output_grad"]
+
     def gather(self, inputs: Flat[T], outputs: Flat[T], output_grads: Flat[T]) -> Flat[T]:
         """Return the grad op's inputs, from the tensors of a forward call."""
         sides = {"input": inputs, "output": outputs, "output_grad": output_grads}

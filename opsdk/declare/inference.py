@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from opsdk.declare.function import Function, SlotFunction, name_of, signature_of
+from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema, find_slot
 from opsdk.declare.slots import Slot
 from opsdk.dtypes import as_dtype
@@ -44,6 +45,9 @@ class Inference:
     dtype_fn: SlotFunction | None
     broadcasts: bool
     """Whether the default shape is that of the inputs, broadcast."""
+    rows: RowSignature | None = None
+    gradients_of: tuple[int, ...] | None = None
+    """For each output of a derived op, the input whose gradient it is."""
 
     @cached_property
     def attrs(self) -> frozenset[str]:
@@ -54,7 +58,7 @@ class Inference:
     def _models(self) -> tuple[int | None, ...]:
         """For each output, the input that it is like by default, if not the dispatch input."""
         inputs = self.schema.inputs
-        return tuple(
+        return self.gradients_of or tuple(
             find_slot(inputs, slot.primal) if slot.grad_order and source is None else source
             for slot, source in zip(self.schema.outputs, self.schema.inplace, strict=True)
         )
@@ -72,6 +76,10 @@ class Inference:
             raise InvalidArgumentError(
                 "an op with no inputs needs SetInferShapeFn and SetInferDtypeFn"
             )
+        if self.rows and self.rows.free_names and not self.shape_fn:
+            raise InvalidArgumentError(
+                f"no input has the size {self.rows.free_names[0]}; add SetInferShapeFn to give it"
+            )
         for slot, model in zip(self.schema.outputs, self._models, strict=True):
             candidates = inputs if model is None else [inputs[model]]
             if slot.vec and not self.shape_fn and not any(each.vec for each in candidates):
@@ -87,7 +95,10 @@ class Inference:
 
         Sizes that may be `symbolic` are left unchecked, until the compiled code makes the call.
         """
+        of_rows = self.rows and self.rows.shapes(self.schema, inputs)
         shapes = self._ask(self.shape_fn, "shape", inputs, attrs)
+        if of_rows and not (self.shape_fn or self.gradients_of):
+            shapes = list(of_rows)
         dtypes = self._ask(self.dtype_fn, "dtype", inputs, attrs)
         given = inputs.nested()
         outputs: list[Nested[Spec]] = []
@@ -106,6 +117,8 @@ class Inference:
                     for each in _members(slot, shape, dtypes[index], like, given)
                 ]
                 outputs.append(specs if slot.vec else specs[0])
+        if self.rows and self.shape_fn:
+            self.rows.check_outputs(self.schema, inputs, Flat.of(outputs))
         return Flat.of(outputs)
 
     def _ask(

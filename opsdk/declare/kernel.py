@@ -1,11 +1,13 @@
 """What a kernel is, and which of an op's kernels serves a call."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, NamedTuple, TypeAlias, get_args
 
 from opsdk import dtypes as dtype_sets
+from opsdk.declare.gradient import Gradient
+from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema, is_identifier
 from opsdk.dtypes import DType, DTypeSet
 from opsdk.errors import AlreadyExistsError, InvalidArgumentError, UnimplementedError
@@ -28,7 +30,14 @@ class Kernel(ABC):
     formats: ClassVar[tuple[str, ...]] = ()
     """The formats of program that it can become. A Python kernel has none."""
     is_elementwise: ClassVar[bool] = False
-    """Whether it broadcasts its inputs, and has the layout "elementwise"."""
+    """Whether it broadcasts its inputs."""
+    layout: ClassVar[Layout | None] = None
+    """What it can take, if that is not for its author to say."""
+
+    @property
+    def rows(self) -> RowSignature | None:
+        """The signature by which it runs row by row, which then gives the outputs' shapes."""
+        return None
 
     @property
     def fills_outputs(self) -> bool:
@@ -61,6 +70,27 @@ class ProgramKernel(Kernel):
     @abstractmethod
     def program(self, request: Request) -> Program:
         """Each new shape asks for it, so keep this cheap."""
+
+
+class DerivableKernel(ProgramKernel):
+    """A kernel whose gradient opsdk can work out."""
+
+    @abstractmethod
+    def integer_inputs(
+        self,
+        schema: Schema,
+        known: Collection[int],
+        constants: Collection[int],
+        wanted: Sequence[int] | None,
+    ) -> set[int]:
+        """Return the inputs that must hold integers, besides the `known`, or refuse to be derived.
+
+        `constants` are the outputs that have no gradient, and `wanted` the inputs that need one.
+        """
+
+    @abstractmethod
+    def derived(self, schema: Schema, gradient: Gradient) -> Kernel:
+        """Return the kernel of the grad op."""
 
 
 @dataclass(frozen=True)

@@ -99,4 +99,4 @@ def as_kernel(kernel: object) -> Kernel:
 
 def register(kernel: object, device: str | None, layout: Layout, origin: str) -> Registration:
     chosen = as_kernel(kernel)
-    return Registration(chosen, device, "elementwise" if chosen.is_elementwise else layout, origin)
+    return Registration(chosen, device, chosen.layout or layout, origin)

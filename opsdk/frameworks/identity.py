@@ -1,20 +1,12 @@
 """What tells one op from another, for whatever outlives the process."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
-from opsdk.call.op import Op
+from opsdk.call.op import Op, grad_chain
 from opsdk.declare.kernel import Kernel
 from opsdk.declare.schema import Schema
 from opsdk.frameworks.digest import digest
-
-
-def declared_chain(op: Op) -> Iterator[Op]:
-    """Yield an op, its grad op, and so on. Whatever follows grad ops to their end does so here."""
-    yield op
-    if op.grad_op is not None:
-        yield from declared_chain(op.grad_op)
 
 
 def schema_digest(schema: Schema) -> str:
@@ -31,7 +23,7 @@ def declaration_digest(op: Op) -> str:
 def _describe(value: object) -> object:
     """Return what identifies one of opsdk's objects, such as an op that a kernel calls."""
     if isinstance(value, Op):
-        return list(map(_describe_link, declared_chain(value)))
+        return list(map(_describe_link, grad_chain(value)))
     if isinstance(value, Kernel):
         return value.dtypes, value.fingerprint()
     if isinstance(value, tuple):

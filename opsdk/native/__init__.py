@@ -2,5 +2,6 @@
 
 from opsdk.native.from_source import c_source
 from opsdk.native.generated import c_kernel, elementwise
+from opsdk.native.rows import rowwise
 
-__all__ = ["c_kernel", "c_source", "elementwise"]
+__all__ = ["c_kernel", "c_source", "elementwise", "rowwise"]

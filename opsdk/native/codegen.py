@@ -14,6 +14,7 @@ from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.snippet import Snippet
+from opsdk.native.tokens import tokens_of
 from opsdk.native.uses import Use, use_of
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.shapes import Spec
@@ -23,6 +24,11 @@ _TAKEN = re.compile(
     "|float|goto|inline|int|linux|long|register|restrict|short|signed|sizeof|static|stderr|stdin"
     "|stdout|struct|switch|true|typedef|typeof|union|unix|unsigned|void|volatile|(?i:opsdk_.*)"
 )
+
+_EXTRAS = {
+    "sigmoid": "#include <opsdk/generated/functions.h>\n#define sigmoid(x) OPSDK_SIGMOID(x)\n",
+    "stop_gradient": "#define stop_gradient(x) (x)\n",
+}
 
 _MOST_ABSENT = 4  # Beyond this many absent inputs, they are all taken for integers or none is.
 
@@ -47,7 +53,7 @@ _ELEMENTWISE = """\
 #define OPSDK_LANES {lanes}
 #include <opsdk/generated/elementwise.h>
 {imaginary_unit}typedef {acc_t} data_t, acc_t;
-{preamble}
+{extras}{preamble}
 {name_checks}
 static void opsdk_elements(const opsdk_call *opsdk_record, void *const *opsdk_data,
                            int64_t opsdk_vectors) {{
@@ -134,9 +140,13 @@ class Types(NamedTuple):
         return ", ".join(named) or str(self.dtype)
 
 
+def is_taken(name: str) -> bool:
+    return _TAKEN.fullmatch(name) is not None
+
+
 def check_names(schema: Schema) -> None:
     for name in declared_names(schema):
-        if _TAKEN.fullmatch(name):
+        if is_taken(name):
             raise InvalidArgumentError(f"{name!r} means something else in C; rename it")
 
 
@@ -162,7 +172,7 @@ def compute_type(dtype: DType) -> str:
     return "float" if dtype in HALF else traits(dtype).c_type
 
 
-def _slot_dtype(slot: Slot, dtypes: Sequence[DType], types: Types) -> DType:
+def slot_dtype(slot: Slot, dtypes: Sequence[DType], types: Types) -> DType:
     for dtype in dtypes:
         if dtype != dtypes[0]:
             raise InvalidTypeError(
@@ -192,7 +202,7 @@ def _attr(attr: Attr, index: int, real: str, schema: Schema) -> Iterator[str]:
         yield f"const int64_t {attr.name}_size = {record}.size;"
 
 
-def _attrs(schema: Schema, real: str) -> Iterator[str]:
+def attr_declarations(schema: Schema, real: str) -> Iterator[str]:
     for index, attr in enumerate(schema.attrs):
         yield from _attr(attr, index, real, schema)
 
@@ -223,9 +233,29 @@ def _indented(lines: Sequence[str], depth: int) -> str:
     return "\n".join(" " * depth + line for line in lines)
 
 
-def _imaginary_unit(types: Types) -> str:
+def imaginary_unit(types: Types) -> str:
     """Other kernels are left free to call a size I."""
     return "#define I _Complex_I\n" * types.has_complex
+
+
+def extras(body: Snippet, preamble: Snippet) -> list[str]:
+    """Return which of opsdk's own functions a snippet calls, and may not have defined itself."""
+    code = " ".join(tokens_of(f"{preamble.text}\n{body.text}"))
+    has_headers = re.search(
+        r"#\s*include\s*(?!<(?:std\w+|\w*math|float|limits)\.h>)\S", preamble.text
+    )
+    return [
+        name
+        for name in _EXTRAS
+        if re.search(rf"\b{name} \(", code)
+        and not (
+            has_headers or re.search(rf"(?<!\w)(?!return |else )\w+ {name} \(|\* {name} \)", code)
+        )
+    ]
+
+
+def extra_definitions(body: Snippet, preamble: Snippet) -> str:
+    return "".join(_EXTRAS[name] for name in extras(body, preamble))
 
 
 def is_parallel(*snippets: Snippet) -> bool:
@@ -233,11 +263,11 @@ def is_parallel(*snippets: Snippet) -> bool:
 
 
 def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
-    lines = list(_attrs(schema, "double"))
+    lines = list(attr_declarations(schema, "double"))
     sides = ("inputs", schema.inputs, types.inputs), ("outputs", schema.outputs, types.outputs)
     for side, slots, dtypes in sides:
         for index, slot in enumerate(slots):
-            dtype = _slot_dtype(slot, dtypes[index], types)
+            dtype = slot_dtype(slot, dtypes[index], types)
             is_const = side == "inputs" and index not in schema.inplace
             c_type, data = "const " * is_const + _storage_type(dtype), "({})->data"
             if side == "inputs" and dtype.kind == "b":
@@ -247,7 +277,7 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
     headers = ["body", "parallel"] if is_parallel(body, preamble) else ["body"]
     return _BODY.format(
         includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
-        imaginary_unit=_imaginary_unit(types),
+        imaginary_unit=imaginary_unit(types),
         data_t=_storage_type(types.dtype),
         acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
@@ -309,7 +339,7 @@ def one_element(
     # An in-place pair is one variable, unless the input's name is only read, for its old value.
     outputs = dict(zip(schema.inplace, schema.outputs, strict=True))
     for index, (slot, dtypes) in enumerate(zip(schema.inputs, types.inputs, strict=True)):
-        dtype, output = _slot_dtype(slot, dtypes, types), outputs.get(index)
+        dtype, output = slot_dtype(slot, dtypes, types), outputs.get(index)
         c_type = compute_type(dtype)
         if output and Use.WRITTEN in uses[slot]:
             c_type = result_type(dtype, uses[slot] | uses[output])
@@ -320,7 +350,7 @@ def one_element(
     for slot, dtypes, source in zip(schema.outputs, types.outputs, schema.inplace, strict=True):
         holder = slot if source is None else schema.inputs[source]
         if holder is slot or (uses[slot] and Use.WRITTEN not in uses[holder]):
-            c_type = result_type(_slot_dtype(slot, dtypes, types), uses[slot])
+            c_type = result_type(slot_dtype(slot, dtypes, types), uses[slot])
             declare(slot, dtypes, c_type, [] if holder is slot else scalars(holder, len(dtypes)))
             holder = slot
         elif uses[slot]:
@@ -343,11 +373,14 @@ def elementwise_source(schema: Schema, types: Types, body: Snippet, preamble: Sn
     return _ELEMENTWISE.format(
         sizes=", ".join(str(dtype.itemsize) for dtype in types.tensors),
         input_count=sum(map(len, types.inputs)),
-        imaginary_unit=_imaginary_unit(types),
+        imaginary_unit=imaginary_unit(types),
+        extras=extra_definitions(body, preamble),
         lanes=64 // min(dtype.itemsize for dtype in types.tensors),
         acc_t=compute_type(types.dtype),
         preamble=preamble.code(),
         name_checks=name_checks(schema),
-        declarations=_indented([*_attrs(schema, real_type(types.dtype)), *pointers, *constants], 2),
+        declarations=_indented(
+            [*attr_declarations(schema, real_type(types.dtype)), *pointers, *constants], 2
+        ),
         element=element,
     )

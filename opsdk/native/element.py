@@ -13,6 +13,10 @@ from opsdk.native.codegen import Types
 from opsdk.native.snippet import Snippet
 
 _DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", str: "uint8"}
+_PORTABLE = {
+    "sigmoid": "#define sigmoid(x) (1 / (1 + exp(-(x))))",
+    "stop_gradient": "#define stop_gradient(x) (x)",
+}
 
 
 class Parameter(NamedTuple):
@@ -55,7 +59,32 @@ class Element:
     """Whether it uses `OPSDK_CHECK`, and so can fail."""
 
 
-def _parameters(schema: Schema, dtype: DType) -> Iterator[Parameter]:
+@dataclass(frozen=True)
+class Rows:
+    """C for one row, which a backend wraps in a kernel of its own language.
+
+    The backend supplies what an `Element` needs, and runs the statements once for each position of
+    the leading axes, which broadcast. docs/plugins.md lists the names that they expect.
+    """
+
+    origin: str
+    tensors: tuple[DType, ...]
+    """The dtype of each tensor of a call: the inputs, then the outputs, with lists flattened."""
+    ranks: tuple[int, ...]
+    """For each tensor, how many of its last axes make a row."""
+    input_count: int
+    parameters: tuple[Parameter, ...]
+    preamble: str
+    statements: str
+    buffers: int
+    """How many times `OPSDK_BUFFER` appears in the statements."""
+    is_elementwise: bool
+    """Whether a row is any run of `opsdk_length` elements, which the backend may choose."""
+    is_gradient: bool
+    """Whether an output may be broadcast along the leading axes. It then gets its rows' sum."""
+
+
+def parameters_of(schema: Schema, dtype: DType) -> Iterator[Parameter]:
     real = np.dtype(np.float32 if codegen.real_type(dtype) == "float" else np.float64)
     for index, attr in enumerate(schema.attrs):
         own = np.dtype(_DTYPES[attr.scalar])
@@ -72,8 +101,14 @@ def element_of(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -
     return Element(
         origin=str(body.site),
         tensors=types.tensors,
-        parameters=tuple(_parameters(schema, types.dtype)),
-        preamble=f"typedef {codegen.compute_type(types.dtype)} data_t, acc_t;\n{preamble.code()}",
+        parameters=tuple(parameters_of(schema, types.dtype)),
+        preamble="\n".join(
+            [
+                f"typedef {codegen.compute_type(types.dtype)} data_t, acc_t;",
+                *(_PORTABLE[name] for name in codegen.extras(body, preamble)),
+                preamble.code(),
+            ]
+        ),
         statements="\n".join([*constants, statements]),
         has_checks=body.mentions("OPSDK_CHECK") or preamble.mentions("OPSDK_CHECK"),
     )

@@ -1,95 +1,20 @@
 """`elementwise` and `c_kernel`: snippets, around which opsdk generates the rest."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from typing import ClassVar
 
 from opsdk.declare.kernel import Kernel, Request
 from opsdk.declare.schema import Schema
-from opsdk.declare.slots import Slot
-from opsdk.dtypes import HALF, DType
 from opsdk.errors import InvalidArgumentError
 from opsdk.native import codegen
-from opsdk.native.build import loader
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.codegen import Types
-from opsdk.native.compiled import CKernel, c_program
 from opsdk.native.element import element_of
-from opsdk.native.snippet import Snippet, relocate
+from opsdk.native.rows import FramedKernel, TracedKernel
+from opsdk.native.snippet import Snippet
+from opsdk.native.snippet_kernel import GeneratedKernel
 from opsdk.native.uses import Use, use_of
 from opsdk.runtime.backend import Program
 from opsdk.runtime.shapes import broadcast_axes
-
-
-@dataclass(frozen=True, eq=False)
-class GeneratedKernel(CKernel):
-    """A snippet, compiled once for each combination of dtypes that it meets."""
-
-    body: Snippet
-    preamble: Snippet
-
-    def __str__(self) -> str:
-        return f"the C kernel at {self.body.site}"
-
-    @property
-    def home(self) -> Path:
-        return Path(self.body.site.filename).parent
-
-    def fingerprint(self) -> object:
-        return "generated", self.is_elementwise, self.body.text, self.preamble.text
-
-    def identity(self, schema: Schema, types: Types) -> object:
-        def slot(declared: Slot, dtypes: Sequence[DType]) -> object:
-            names = [dtype.name for dtype in dtypes]
-            if not self.is_elementwise:  # Its code does not depend on how many tensors there are.
-                names = sorted(set(names)) or [types.dtype.name] * (not declared.optional)
-            return [declared.name, declared.vec, declared.optional, names]
-
-        return [
-            "elementwise" if self.is_elementwise else "c_kernel",
-            self.body.text,
-            self.preamble.text,
-            types.dtype.name,
-            list(map(slot, schema.inputs, types.inputs)),
-            list(map(slot, schema.outputs, types.outputs)),
-            [[attr.name, attr.type_name] for attr in schema.attrs],
-            schema.inplace,
-        ]
-
-    def revision(self, schema: Schema, types: Types) -> int:
-        """Revision 0 misread bool bytes above 1, and rounded a double to a half twice."""
-        reads_bools = any(dtype.kind == "b" for slot in types.inputs for dtype in slot)
-        narrows = any(types.needs_double(dtype) for slot in types.outputs for dtype in slot)
-        return int(reads_bools or narrows)
-
-    def explain(self, schema: Schema, types: Types, errors: str) -> str:
-        if macros := codegen.macros_among_names(errors):
-            return f"{self} did not build: in C, {macros[0]!r} is a macro; rename that slot or attr"
-        dtypes = types.dtype if len(set(types.tensors)) == 1 else f"({types.of_inputs(schema)})"
-        lines = [
-            f"{self} did not build for {dtypes}:",
-            relocate(errors, [self.body, self.preamble]),
-        ]
-        if "undeclared" in errors:
-            names = ", ".join(codegen.declared_names(schema))
-            facts = "" if self.is_elementwise else " A slot x also has x_numel, x_ndim and x_shape."
-            lines.append(f"In C, the op's slots and attrs are {names}.{facts}")
-        elif "float16" in errors and HALF & types.tensors:
-            lines.append("Read a half type with OPSDK_LOAD(x, i), and write it with OPSDK_STORE.")
-        return "\n".join(lines)
-
-    def check(self, schema: Schema) -> None:
-        codegen.check_names(schema)
-
-    def program(self, request: Request) -> Program:
-        types = Types.of(request.dtype, request.inputs, request.outputs)
-        return (_compiled if request.format == "c" else _portable)(self, request.schema, types)
-
-
-@lru_cache(maxsize=512)
-def _compiled(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
-    return c_program(loader.address_of(kernel.open(schema, types), "opsdk_main"), schema)
 
 
 def _flags(types: Types) -> tuple[str, ...]:
@@ -98,6 +23,8 @@ def _flags(types: Types) -> tuple[str, ...]:
 
 
 class BodyKernel(GeneratedKernel):
+    other_names = " A slot x also has x_numel, x_ndim and x_shape."
+
     def check(self, schema: Schema) -> None:
         super().check(schema)
         for name in (slot.name for slot in schema.outputs):
@@ -114,9 +41,10 @@ class BodyKernel(GeneratedKernel):
         return Recipe((Source("kernel.c", text),), flags=(*_flags(types), *flags))
 
 
-class ElementwiseKernel(GeneratedKernel):
-    formats = ("c", "element")
+class ElementwiseKernel(TracedKernel):
+    formats: ClassVar[tuple[str, ...]] = ("c", "element")
     is_elementwise = True
+    layout = "elementwise"
 
     def check(self, schema: Schema) -> None:
         super().check(schema)
@@ -154,10 +82,12 @@ class ElementwiseKernel(GeneratedKernel):
             )
         return super().program(request)
 
+    def portable(self, schema: Schema, types: Types) -> object:
+        return element_of(schema, types, self.body, self.preamble)
 
-@lru_cache(maxsize=512)
-def _portable(kernel: GeneratedKernel, schema: Schema, types: Types) -> Program:
-    return Program("element", element_of(schema, types, kernel.body, kernel.preamble))
+
+class IndexedKernel(FramedKernel, ElementwiseKernel):
+    """One that needs to know where each element is, which only the frame of a row kernel tells."""
 
 
 def elementwise(statements: str, *, preamble: str = "") -> Kernel:
@@ -170,7 +100,13 @@ def elementwise(statements: str, *, preamble: str = "") -> Kernel:
     opsdk.elementwise("out = x > 0 ? x : alpha * x;")
     ```
     """
-    return ElementwiseKernel(Snippet.here("body", statements), Snippet.here("preamble", preamble))
+    return elementwise_kernel(Snippet.here("body", statements), Snippet.here("preamble", preamble))
+
+
+def elementwise_kernel(body: Snippet, preamble: Snippet) -> ElementwiseKernel:
+    names = "OPSDK_INDEX", "OPSDK_UNIFORM", "OPSDK_NORMAL"
+    is_indexed = body.mentions(*names) or preamble.mentions(*names)
+    return (IndexedKernel if is_indexed else ElementwiseKernel)(body, preamble)
 
 
 def c_kernel(body: str, *, preamble: str = "") -> Kernel:

@@ -8,13 +8,12 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 from torch.autograd.graph import increment_version
 
-from opsdk.call.op import Op
+from opsdk.call.op import Op, grad_chain
 from opsdk.call.plugins import leaves
 from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.frameworks.backward import backward_of
-from opsdk.frameworks.identity import declared_chain
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import autograd, tensors
@@ -129,5 +128,5 @@ def register(op: Op) -> Any:
     """
     if not isinstance(op, Op):
         raise InvalidTypeError(f"register needs an op that Build() returned, received {op!r}")
-    operators = [_namespace.operator_for(each) for each in declared_chain(op)]
+    operators = [_namespace.operator_for(each) for each in grad_chain(op, derived=2)]
     return operators[0].packet

@@ -7,8 +7,8 @@ import torch
 
 import opsdk
 from opsdk.call import plugins
-from opsdk.call.op import Op
-from opsdk.frameworks.identity import declaration_digest, declared_chain, schema_digest
+from opsdk.call.op import Op, grad_chain
+from opsdk.frameworks.identity import declaration_digest, schema_digest
 
 # A stored format: the op's name, the kind of digest, its version, the digest, and a twin's number.
 BOUND_NAME = re.compile(
@@ -21,7 +21,7 @@ _digest = cache(declaration_digest)  # The variables of an op's functions may ch
 
 
 def is_published(op: Op) -> bool:
-    return any(op in declared_chain(each) for each in plugins.discover().ops.values())
+    return any(op in grad_chain(each, derived=2) for each in plugins.discover().ops.values())
 
 
 def names_of(op: Op) -> list[str]:

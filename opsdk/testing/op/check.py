@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from opsdk.call.op import Op
+from opsdk.call.op import Op, grad_chain
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.function import Function
 from opsdk.declare.kernel import supported_dtypes
@@ -158,10 +158,8 @@ def _baseline(op: Op, dtype: DType) -> Device | None:
 def _may_fork(sweep: Sweep) -> bool:
     """Not if the checks would call JAX, which hangs in a forked child."""
     functions = [sweep.reference and sweep.reference.function]
-    op: Op | None = sweep.op
-    while op is not None:
+    for op in grad_chain(sweep.op):
         functions += [getattr(each.kernel, "function", None) for each in op.kernels]
-        op = op.grad_op
     return can_fork(sweep.device) and not any(map(may_use_jax, functions))
 
 

@@ -8,13 +8,6 @@
 
 #include "scope.h"
 
-/* An output can only be an input's memory at the same position, which is no dependence. */
-#ifdef __clang__
-#define OPSDK_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define OPSDK_INDEPENDENT _Pragma("GCC ivdep")
-#endif
-
 static const int opsdk_sizes[] = {OPSDK_SIZES};
 enum { OPSDK_TENSORS = sizeof opsdk_sizes / sizeof *opsdk_sizes };
 

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__)
+#if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__) && !defined(OPSDK_SCALAR_MATHS)
 #define OPSDK_VECTOR __attribute__((simd("notinbranch"), const))
 #define OPSDK_UNARY(name)           \
   OPSDK_VECTOR double name(double); \

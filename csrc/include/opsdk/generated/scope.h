@@ -13,6 +13,14 @@
 
 #include "maths.h"
 
+/* Marks a loop whose iterations do not depend on each other. An output can only be an input's
+ * memory at the same position, which is no dependence. */
+#ifdef __clang__
+#define OPSDK_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define OPSDK_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 /* One launch, which its threads share. */
 typedef struct {
   opsdk_call *call;

@@ -1,0 +1,268 @@
+/* The frame of a row kernel: it hands each row to the generated code. Not part of the ABI.
+ *
+ * That code sees contiguous rows, with half types as float. Any other row passes through a buffer.
+ * An output that is broadcast, as a shared weight's gradient is, gets the sum over its rows.
+ *
+ * Before including it, the generated code defines OPSDK_OPERANDS, an opsdk_operand for each tensor;
+ * OPSDK_INPUTS, how many of them are inputs; OPSDK_BUFFERS, how many buffers it has of its own; and
+ * OPSDK_IS_ELEMENTWISE and OPSDK_IS_GRADIENT. */
+#ifndef OPSDK_GENERATED_ROWS_H
+#define OPSDK_GENERATED_ROWS_H
+
+#define OPSDK_SCALAR_MATHS /* glibc's vector functions give other bits for each width. */
+#include "scope.h"
+
+#include "functions.h"
+#include "row.h"
+
+#include "row_layout.h"
+
+enum {
+  OPSDK_ELEMENTS_PER_THREAD = 1 << 15,
+  OPSDK_MOST_PARTS = 32,
+  OPSDK_LINE = 64,
+  /* After the generated code's own buffers, each tensor has one to convert and one to repack. */
+  OPSDK_CONVERTED = OPSDK_BUFFERS,
+  OPSDK_REPACKED = OPSDK_CONVERTED + OPSDK_TENSORS,
+  OPSDK_ALL_BUFFERS = OPSDK_REPACKED + OPSDK_TENSORS
+};
+
+typedef struct {
+  opsdk_run run;
+  int64_t batch; /* how many rows are moved to buffers at once */
+  /* The rows are summed in parts that the shape fixes, so that threads do not change the sums. */
+  int64_t parts;
+  double *totals[OPSDK_TENSORS]; /* for a summed output, a copy of it for each part */
+  opsdk_layout layout;
+} opsdk_rows;
+
+/* One thread's share of the rows. */
+typedef struct {
+  const opsdk_rows *all;
+  bool is_first;
+  const char *staged[OPSDK_TENSORS]; /* the row that an input's buffer holds, if it is one alone */
+  char *buffers[OPSDK_ALL_BUFFERS];
+  int64_t capacities[OPSDK_ALL_BUFFERS], used;
+  _Alignas(OPSDK_LINE) char space[24 << 10];
+} opsdk_worker;
+
+OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data, int64_t opsdk_length,
+                            int64_t opsdk_index, bool opsdk_is_first);
+
+#define OPSDK_FAIL opsdk_leave
+#define OPSDK_TENSOR(k, type, name) type *const name = opsdk_data[k]
+#define OPSDK_SIZE(k, axis) opsdk_self->all->layout.cores[k].shape[axis]
+#define OPSDK_BUFFER(number, type, name, count) \
+  type *const name = (type *)opsdk_buffer(opsdk_self, number, count, sizeof(type))
+
+static void opsdk_drop_buffer(opsdk_worker *self, int number) {
+  if ((uintptr_t)self->buffers[number] - (uintptr_t)self->space >= sizeof self->space)
+    free(self->buffers[number]);
+  self->capacities[number] = 0;
+}
+
+__attribute__((noinline)) static void opsdk_grow(opsdk_worker *self, int number, int64_t count,
+                                                 int size) {
+  if (self->capacities[number]) opsdk_drop_buffer(self, number);
+  /* The extra line holds an element even if there are none, and staggers buffers in the cache. */
+  int64_t bytes = (OPSDK_MIN(count, INT64_MAX / 64) * size + 2 * OPSDK_LINE - 1) & -OPSDK_LINE;
+  bool fits = bytes <= (int64_t)sizeof self->space - self->used;
+  self->buffers[number] = fits ? self->space + self->used : aligned_alloc(OPSDK_LINE, bytes);
+  if (!self->buffers[number])
+    opsdk_leave(OPSDK_RESOURCE_EXHAUSTED, "the host is out of memory: a row needs %lld bytes",
+                bytes);
+  self->used += fits * bytes;
+  self->capacities[number] = count + 1;
+}
+
+OPSDK_INLINE char *opsdk_buffer(opsdk_worker *self, int number, int64_t count, int size) {
+  count = OPSDK_MIN(OPSDK_MAX(count, 0), INT64_MAX - 1);
+  if (__builtin_expect(count >= self->capacities[number], 0)) opsdk_grow(self, number, count, size);
+  return __builtin_assume_aligned(self->buffers[number], OPSDK_LINE);
+}
+
+OPSDK_INLINE bool opsdk_is_staged(const opsdk_rows *all, int k) {
+  bool is_converted = opsdk_is_converted(opsdk_operands[k]);
+  if (k >= OPSDK_INPUTS) is_converted &= opsdk_operands[k].storage != OPSDK_AS_BOOL;
+  return is_converted || !all->layout.is_packed[k] || (OPSDK_IS_GRADIENT && all->totals[k]);
+}
+
+/* Some adjacent rows of one tensor. */
+typedef struct {
+  int64_t offset, step, count, width; /* in elements */
+} opsdk_span;
+
+OPSDK_INLINE void opsdk_stage_input(opsdk_worker *self, int k, char *to, opsdk_span span) {
+  const opsdk_operand operand = opsdk_operands[k];
+  const opsdk_layout *layout = &self->all->layout;
+  char *from = (char *)layout->tensors[k]->data + span.offset * operand.size;
+  if (!span.width || (span.count == 1 && self->staged[k] == from)) return;
+  self->staged[k] = span.count == 1 && span.width == layout->widths[k] ? from : NULL;
+  if (layout->is_packed[k] && span.step == span.width) span.width *= span.count, span.count = 1;
+  for (; span.count--; from += span.step * operand.size, to += span.width * operand.computed_size) {
+    char *packed = from;
+    if (!layout->is_packed[k]) {
+      opsdk_core core = layout->cores[k];
+      core.shape = OPSDK_IS_ELEMENTWISE ? &span.width : core.shape;
+      packed = to;
+      if (opsdk_is_converted(operand))
+        packed = opsdk_buffer(self, OPSDK_REPACKED + k, span.width, operand.size);
+      opsdk_repack(packed, from, core, operand.size, true);
+    }
+    if (opsdk_is_converted(operand)) opsdk_widen(operand, to, packed, span.width);
+  }
+}
+
+OPSDK_INLINE void opsdk_deliver(opsdk_worker *self, int k, char *from, opsdk_span span,
+                                int64_t part) {
+  const opsdk_operand operand = opsdk_operands[k];
+  const opsdk_layout *layout = &self->all->layout;
+  if (layout->is_packed[k] && span.step == span.width) span.width *= span.count, span.count = 1;
+  for (; span.width && span.count--;
+       span.offset += span.step, from += span.width * operand.computed_size) {
+    if (OPSDK_IS_GRADIENT && self->all->totals[k]) {
+      if (operand.storage == OPSDK_AS_OTHER || operand.storage == OPSDK_AS_BOOL) return;
+      double *totals = self->all->totals[k] + part * opsdk_numel(layout->tensors[k]) + span.offset;
+      if (!OPSDK_IS_ELEMENTWISE || layout->is_packed[k])
+        opsdk_accumulate(operand, totals, from, span.width);
+      else
+        *totals += opsdk_total(operand, from, span.width);
+      continue;
+    }
+    char *to = (char *)layout->tensors[k]->data + span.offset * operand.size, *packed = to;
+    bool is_spread = OPSDK_IS_ELEMENTWISE && !layout->is_packed[k];
+    if (operand.size == operand.computed_size) {
+      packed = from;
+    } else {
+      if (is_spread) packed = opsdk_buffer(self, OPSDK_REPACKED + k, span.width, operand.size);
+      opsdk_narrow(operand, packed, from, span.width);
+    }
+    opsdk_core core = {1, &span.width, layout->cores[k].strides};
+    if (is_spread) opsdk_repack(packed, to, core, operand.size, false);
+  }
+}
+
+/* Runs as many of the rows from `row` to `end` as lie evenly apart. Returns how many that is. */
+OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t end, int64_t part) {
+  const opsdk_rows *all = self->all;
+  const opsdk_layout *layout = &all->layout;
+  int64_t offsets[OPSDK_TENSORS], steps[OPSDK_TENSORS], last = layout->rank - 1;
+  int64_t at = opsdk_locate(layout, row, offsets), length = 1, index = row;
+  int64_t count = OPSDK_MIN(OPSDK_MIN(end - row, layout->shape[last] - at), all->batch);
+  if (OPSDK_IS_ELEMENTWISE) {
+    int64_t skipped = layout->pieces > 1 ? at * OPSDK_PIECE : 0;
+    length = OPSDK_MIN(layout->length - skipped, OPSDK_PIECE);
+    index = row / layout->pieces * layout->length + skipped;
+  }
+
+  void *data[OPSDK_TENSORS];
+  opsdk_span spans[OPSDK_TENSORS];
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
+    int64_t step = layout->strides[last][k],
+            width = OPSDK_IS_ELEMENTWISE ? length : layout->widths[k];
+    int size = opsdk_operands[k].computed_size;
+    bool is_shared = k < OPSDK_INPUTS && !step;
+    spans[k] = (opsdk_span){offsets[k], step, is_shared ? 1 : count, width};
+    data[k] = (char *)layout->tensors[k]->data + offsets[k] * size;
+    steps[k] = step * size;
+    if (!opsdk_is_staged(all, k)) continue;
+    data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, all->batch * layout->widths[k], size);
+    steps[k] = is_shared ? 0 : width * size;
+    if (k < OPSDK_INPUTS) opsdk_stage_input(self, k, data[k], spans[k]);
+  }
+  for (int64_t done = 0; done < count; ++done, index += length) {
+    opsdk_row(self, data, length, index, self->is_first);
+    self->is_first = false;
+    OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) data[k] = (char *)data[k] + steps[k];
+  }
+  OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS)
+  if (opsdk_is_staged(all, k))
+    opsdk_deliver(self, k, self->buffers[OPSDK_CONVERTED + k], spans[k], part);
+  return count;
+}
+
+static void opsdk_work(void *context) {
+  opsdk_worker *self = context;
+  const opsdk_rows *all = self->all;
+  int64_t part = opsdk_current->begin, row = part, end = opsdk_current->end, last = end;
+  do {
+    if (OPSDK_IS_GRADIENT && all->parts) {
+      row = part * all->layout.rows / all->parts, end = (part + 1) * all->layout.rows / all->parts;
+      for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k) {
+        int64_t count = all->totals[k] ? opsdk_numel(all->layout.tensors[k]) : 0;
+        if (count) memset(all->totals[k] + part * count, 0, count * sizeof(double));
+      }
+    }
+    while (row < end) row += opsdk_run_batch(self, row, end, part);
+  } while (OPSDK_IS_GRADIENT && all->parts && ++part < last);
+}
+
+static void opsdk_take_share(void *context, int64_t begin, int64_t end) {
+  opsdk_rows *all = context;
+  opsdk_worker worker;
+  worker.all = all, worker.is_first = true, worker.used = 0;
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) worker.staged[k] = NULL;
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_ALL_BUFFERS) worker.capacities[k] = 0;
+  opsdk_in_scope(&all->run, begin, end, opsdk_work, &worker);
+  for (int k = 0; k < OPSDK_ALL_BUFFERS; ++k)
+    if (worker.capacities[k]) opsdk_drop_buffer(&worker, k);
+}
+
+/* Finds the outputs that several rows share, and makes room for their totals. */
+static int32_t opsdk_plan_sums(opsdk_rows *all, int64_t elements) {
+  const opsdk_layout *layout = &all->layout;
+  int64_t summed = 0, counts[OPSDK_TENSORS] = {0};
+  int64_t visits = OPSDK_IS_ELEMENTWISE
+                       ? layout->rows / OPSDK_MAX(layout->pieces, 1) * layout->length
+                       : layout->rows;
+  for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k) {
+    int64_t count = opsdk_numel(layout->tensors[k]);
+    if (count != visits * (OPSDK_IS_ELEMENTWISE ? 1 : layout->widths[k]))
+      summed += counts[k] = count;
+  }
+  if (!summed) return OPSDK_OK;
+  /* The copies take at most a quarter as much as the call's own elements, but for the first two. */
+  int64_t parts =
+      OPSDK_MIN(OPSDK_MAX(elements / summed / 8, 2), elements / OPSDK_ELEMENTS_PER_THREAD);
+  all->parts = OPSDK_MAX(OPSDK_MIN(OPSDK_MIN(parts, layout->rows), OPSDK_MOST_PARTS), 1);
+  for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k)
+    if (counts[k] && !(all->totals[k] = malloc(all->parts * counts[k] * sizeof(double))))
+      return opsdk_fail(all->run.call, OPSDK_RESOURCE_EXHAUSTED, "the host is out of memory");
+  return OPSDK_OK;
+}
+
+static void opsdk_finish_sums(opsdk_rows *all) {
+  OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS) {
+    double *totals = all->totals[k];
+    int64_t count = totals && !all->run.status ? opsdk_numel(all->layout.tensors[k]) : 0;
+    for (int64_t part = 1; part < all->parts; ++part)
+      OPSDK_EACH(count) totals[i] += totals[part * count + i];
+    if (count) opsdk_round(opsdk_operands[k], all->layout.tensors[k]->data, totals, count);
+    free(totals);
+  }
+}
+
+OPSDK_KERNEL(opsdk_main) {
+  opsdk_rows all;
+  all.run = (opsdk_run){call, OPSDK_OK};
+  all.parts = 0;
+  opsdk_lay_out(&all.layout, call);
+  int64_t rows = all.layout.rows, widest = 1, width = 1;
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
+    all.totals[k] = NULL;
+    widest = OPSDK_MAX(widest, all.layout.widths[k]);
+    width += all.layout.widths[k];
+  }
+  all.batch = rows == 1 ? 1 : OPSDK_MAX(OPSDK_MIN(OPSDK_PIECE / widest, rows), 1);
+  if (OPSDK_IS_GRADIENT) all.run.status = opsdk_plan_sums(&all, rows * width);
+  if (all.parts)
+    call->parallel_for(all.parts, 1, opsdk_take_share, &all);
+  else if (rows == 1)
+    opsdk_take_share(&all, 0, 1);
+  else
+    call->parallel_for(rows, 1 + OPSDK_ELEMENTS_PER_THREAD / width, opsdk_take_share, &all);
+  if (OPSDK_IS_GRADIENT) opsdk_finish_sums(&all);
+  return all.run.status;
+}
+
+#endif

@@ -1,0 +1,103 @@
+"""`DeriveGrad`: the declaration of a grad op that follows from an op's own."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from opsdk.declare.declaration import Declaration
+from opsdk.declare.gradient import Gradient, Origin
+from opsdk.declare.inference import Inference
+from opsdk.declare.kernel import DerivableKernel, Registration
+from opsdk.declare.schema import Schema
+from opsdk.declare.slots import Grad, Slot
+from opsdk.dtypes import FLOATING, HALF
+from opsdk.errors import InvalidArgumentError
+
+_REAL = FLOATING | HALF
+
+
+def with_derived_grad(declaration: Declaration, wanted: Sequence[int] | None) -> Declaration:
+    """Check that the kernels can be derived for the wanted inputs, or else all floating ones."""
+    schema, kernels = declaration.schema, _derivable(declaration.kernels)
+    if not kernels:
+        raise InvalidArgumentError(
+            "DeriveGrad needs a kernel from opsdk.elementwise or opsdk.rowwise; "
+            "for any other, write a grad op and use SetGradOp"
+        )
+    integers = {at for at, dtype in schema.fixed_dtypes.items() if dtype not in _REAL}
+    integers |= set(schema.lod_owners)
+    constants = {*schema.non_differentiable, *_integer_outputs(declaration)}
+    for each in kernels:
+        assert isinstance(each.kernel, DerivableKernel)
+        integers |= each.kernel.integer_inputs(schema, integers, constants, wanted)
+        if (rows := each.kernel.rows) is not None:  # The grad op learns such sizes only from these.
+            constants -= {n for n, core in enumerate(rows.outputs) if {*core} & {*rows.free_names}}
+    for index in integers.intersection(wanted or ()):
+        raise InvalidArgumentError(f"{schema.inputs[index]} holds integers, and so has no gradient")
+    wrt = [n for n in range(len(schema.inputs)) if n not in integers] if wanted is None else wanted
+    seeded = [n for n in range(len(schema.outputs)) if n not in constants]
+    if not (wrt and seeded):
+        raise InvalidArgumentError("DeriveGrad needs a floating input and a floating output")
+    return replace(declaration, gradient=_wiring(schema, wrt, seeded), derives_grad=True)
+
+
+def grad_declaration(declaration: Declaration) -> Declaration:
+    """Return the declaration of the grad op, which derives one of its own in turn."""
+    forward, gradient = declaration.schema, declaration.gradient
+    assert gradient is not None
+    taken = {*forward.parameters, *(slot.name for slot in forward.outputs)}
+    seeds = [_gradient_slot(forward.outputs[at], taken) for at in gradient.seeded]
+    outputs = tuple(_gradient_slot(forward.inputs[at], taken) for at in gradient.wrt)
+    schema = replace(
+        forward,
+        name=f"{forward.name}_grad",
+        inputs=(*forward.inputs, *seeds),
+        outputs=outputs,
+        inplace=(None,) * len(outputs),
+        lod_sources=(None,) * len(outputs),
+        non_differentiable=(),
+    )
+    kernels = tuple(
+        replace(each, kernel=each.kernel.derived(forward, gradient), layout="strided")
+        for each in declaration.kernels
+        if isinstance(each.kernel, DerivableKernel)
+    )
+    inference = Inference(schema, None, None, False, kernels[0].kernel.rows, gradient.wrt)
+    wrt = [*gradient.wrt, *range(len(forward.inputs), len(schema.inputs))]
+    wiring = _wiring(schema, wrt, range(len(outputs)))
+    return Declaration(schema, inference, kernels, wiring, derives_grad=True)
+
+
+def _derivable(kernels: Sequence[Registration]) -> list[Registration]:
+    return [each for each in kernels if isinstance(each.kernel, DerivableKernel)]
+
+
+def _wiring(schema: Schema, wrt: Collection[int], seeded: Collection[int]) -> Gradient:
+    reads = [Origin("input", at) for at in range(len(schema.inputs))]
+    reads += [Origin("output_grad", at) for at in seeded]
+    return Gradient(tuple(reads), tuple(sorted(wrt)), tuple(range(len(schema.attrs))))
+
+
+def _gradient_slot(slot: Slot, taken: set[str]) -> Slot:
+    """From the third order on, the plain name of a gradient may be in use."""
+    numbered = (replace(slot, base=f"{slot.base}{number}") for number in itertools.count(2))
+    free = next(it for it in map(Grad, itertools.chain([slot], numbered)) if it.name not in taken)
+    taken.add(free.name)
+    return free
+
+
+def _integer_outputs(declaration: Declaration) -> set[int]:
+    """Ask the dtype function which outputs hold integers when the inputs do not."""
+    schema, function = declaration.schema, declaration.inference.dtype_fn
+    if function is not None and not function.attrs:
+        dtypes = [
+            schema.fixed_dtypes.get(n, np.dtype("float32")) for n in range(len(schema.inputs))
+        ]
+        with suppress(Exception):  # It may refuse these. All its outputs are then seeded.
+            answer = function(dtypes, {})
+            listed = answer if isinstance(answer, list | tuple) else [answer] * len(schema.outputs)
+            return {index for index, dtype in enumerate(listed) if dtype not in _REAL}
+    return set()

@@ -1,0 +1,217 @@
+"""Kernels that go through the compiler: `rowwise`, and the derivatives of it and of `elementwise`.
+
+They import the compiler only when they need it, so that `import opsdk` does not pay for it.
+"""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from opsdk.compiler.source import InexpressibleError, check_size
+from opsdk.declare.gradient import Gradient
+from opsdk.declare.kernel import DerivableKernel, Kernel
+from opsdk.declare.rows import RowSignature
+from opsdk.declare.schema import Schema
+from opsdk.dtypes import FLOATING, as_dtype
+from opsdk.errors import InvalidArgumentError, UnimplementedError
+from opsdk.native import codegen
+from opsdk.native.build.recipe import Recipe, Source
+from opsdk.native.codegen import Types
+from opsdk.native.element import Rows
+from opsdk.native.snippet import Snippet
+from opsdk.native.snippet_kernel import GeneratedKernel
+
+if TYPE_CHECKING:
+    from opsdk.compiler.program import Program
+
+_FLAGS = ("-fvisibility=hidden", *["-mprefer-vector-width=512"] * (platform.machine() == "x86_64"))
+
+
+class TracedKernel(GeneratedKernel, DerivableKernel):
+    """A snippet that the compiler can read into a graph."""
+
+    def traced(self, schema: Schema, types: Types) -> Program:
+        from opsdk.native import row_code
+
+        return row_code.traced(schema, types, self.rows, self.body, self.preamble)
+
+    def derived(self, schema: Schema, gradient: Gradient) -> Kernel:
+        return DerivedKernel(self.body, self.preamble, self, schema, gradient, dtypes=self.dtypes)
+
+    def integer_inputs(
+        self,
+        schema: Schema,
+        known: Collection[int],
+        constants: Collection[int],
+        wanted: Sequence[int] | None,
+    ) -> set[int]:
+        from opsdk.native import row_code
+
+        dtype = next(iter(FLOATING & (self.dtypes or FLOATING) or [as_dtype("float32")]))
+        try:
+            return row_code.try_deriving(self.traced, schema, dtype, known, constants, wanted)
+        except InexpressibleError as error:
+            raise self.refusal(error) from None
+
+    def refusal(self, error: InexpressibleError) -> InvalidArgumentError:
+        if error.line is None:
+            return InvalidArgumentError(f"{self} cannot be derived: {error}")
+        snippet = self.body if error.line.role == "body" else self.preamble
+        place, text = snippet.locate(error.line.number)
+        return InvalidArgumentError(f"{place}: this cannot be derived, as {error}\n    {text}")
+
+
+class FramedKernel(TracedKernel):
+    """A kernel whose code is for one row. csrc/include/opsdk/generated/rows.h hands it each."""
+
+    formats: ClassVar[tuple[str, ...]] = ("c", "rows")
+
+    def portable(self, schema: Schema, types: Types) -> Rows:
+        from opsdk.native import row_code
+
+        return row_code.plain(schema, types, self.rows, self.body, self.preamble)
+
+    def build_recipe(self, schema: Schema, types: Types) -> Recipe:
+        from opsdk.native import row_code
+
+        text = row_code.framed(schema, types, self.portable(schema, types))
+        return Recipe((Source("kernel.c", text),), flags=_FLAGS)
+
+
+@dataclass(frozen=True, eq=False)
+class RowKernel(FramedKernel):
+    signature: RowSignature
+    is_tuned: bool = True
+    """If not, the body always runs as it was written. The checker holds the two to each other."""
+
+    layout = "strided"
+
+    @property
+    def rows(self) -> RowSignature:
+        return self.signature
+
+    def fingerprint(self) -> object:
+        return super().fingerprint(), str(self.signature), self.is_tuned
+
+    def identity(self, schema: Schema, types: Types) -> object:
+        return ["rowwise", str(self.signature), self.is_tuned, super().identity(schema, types)]
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        self.signature.check(schema)
+        for name in self.signature.names:
+            if name in codegen.declared_names(schema) or codegen.is_taken(name):
+                raise InvalidArgumentError(f"the size {name!r} means something else; rename it")
+        for slot in *schema.inputs, *schema.outputs:
+            if slot.vec:
+                raise InvalidArgumentError(
+                    f"rowwise takes no Vec, such as {slot}; stack the tensors"
+                )
+        for slot, source in zip(schema.outputs, schema.inplace, strict=True):
+            if source is not None:
+                raise InvalidArgumentError(
+                    f"rowwise cannot update {schema.inputs[source]} in place; call it with out="
+                )
+            if not (self.body.mentions(slot.name) or self.preamble.mentions(slot.name)):
+                raise InvalidArgumentError(f"{self} never sets '{slot.name}'")
+
+    def portable(self, schema: Schema, types: Types) -> Rows:
+        from opsdk.native import row_code
+
+        _check_real(schema, types)
+        try:
+            if self.is_tuned and not (program := self.traced(schema, types)).wastes_work:
+                return row_code.tuned(schema, types, self.rows, self.body, program)
+        except InexpressibleError:
+            pass  # It runs as it was written, or else the C compiler says what is wrong with it.
+        return super().portable(schema, types)
+
+
+@dataclass(frozen=True, eq=False)
+class DerivedKernel(FramedKernel):
+    """The gradient of another kernel, whose snippets it shares."""
+
+    primal: TracedKernel
+    primal_schema: Schema
+    gradient: Gradient
+
+    def __str__(self) -> str:
+        return f"the gradient of {self.primal}"
+
+    @property
+    def maps_elements(self) -> bool:
+        return self.primal.is_elementwise or getattr(self.primal, "maps_elements", False)
+
+    @property
+    def rows(self) -> RowSignature:
+        schema = self.primal_schema
+        own = self.primal.rows or RowSignature(
+            ((),) * len(schema.inputs), ((),) * len(schema.outputs)
+        )
+        seeds = (own.outputs[index] for index in self.gradient.seeded)
+        return RowSignature(
+            (*own.inputs, *seeds), tuple(own.inputs[at] for at in self.gradient.wrt)
+        )
+
+    def fingerprint(self) -> object:
+        return "derived", self.primal.fingerprint(), self.gradient.wrt, self.gradient.seeded
+
+    def identity(self, schema: Schema, types: Types) -> object:
+        primal = self.primal.identity(self.primal_schema, self._primal_types(types))
+        return ["derived", self.gradient.wrt, primal, super().identity(schema, types)]
+
+    def _primal_types(self, types: Types) -> Types:
+        """An output has the dtype of its gradient. One that has none is computed, and dropped."""
+        schema, count = self.primal_schema, len(self.primal_schema.inputs)
+        seeds = dict(zip(self.gradient.seeded, types.inputs[count:], strict=True))
+        outputs = (
+            seeds.get(at, (types.dtype if at in schema.non_differentiable else as_dtype("int64"),))
+            for at in range(len(schema.outputs))
+        )
+        return Types(types.dtype, types.inputs[:count], tuple(outputs), types.integers)
+
+    def traced(self, schema: Schema, types: Types) -> Program:
+        from opsdk.native import row_code
+
+        program = self.primal.traced(self.primal_schema, self._primal_types(types))
+        return row_code.derived(program, self.primal_schema, self.gradient, schema, types)
+
+    def portable(self, schema: Schema, types: Types) -> Rows:
+        from opsdk.native import row_code
+
+        _check_real(schema, types)
+        try:
+            program = self.traced(schema, types)
+        except InexpressibleError as error:
+            raise self.refusal(error) from None
+        rows = None if self.maps_elements else self.rows
+        return row_code.tuned(schema, types, rows, self.body, program, is_gradient=True)
+
+
+def _check_real(schema: Schema, types: Types) -> None:
+    for slot, dtypes in zip(
+        (*schema.inputs, *schema.outputs), (*types.inputs, *types.outputs), strict=True
+    ):
+        if any(dtype.kind == "c" for dtype in dtypes):
+            raise UnimplementedError(
+                f"'{slot.name}' is {dtypes[0]}, but rowwise and DeriveGrad take no complex numbers"
+            )
+
+
+def rowwise(signature: str, body: str, *, preamble: str = "") -> Kernel:
+    """A kernel from C for one row. opsdk fuses and vectorises it, and runs the rows in parallel.
+
+    The signature is a NumPy gufunc's. It names the last axes of each slot, and the axes before
+    them broadcast. In the body, `(n)` is `x[i]`, `(m,d)` is `k[j][i]`, and `()` is a scalar.
+
+    ```python
+    opsdk.rowwise("(n),(n)->()", "for (int i = 0; i < n; ++i) out += x[i] * y[i];")
+    ```
+    """
+    snippets = Snippet.here("body", body), Snippet.here("preamble", preamble)
+    for each in snippets:
+        check_size(each.role, each.text)
+    return RowKernel(*snippets, RowSignature.parse(signature))

@@ -1,0 +1,96 @@
+"""What all kernels that are generated around a snippet have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import ClassVar
+
+from opsdk.declare.kernel import Request
+from opsdk.declare.schema import Schema
+from opsdk.declare.slots import Slot
+from opsdk.dtypes import HALF, DType
+from opsdk.native import codegen
+from opsdk.native.build import loader
+from opsdk.native.codegen import Types
+from opsdk.native.compiled import CKernel, c_program
+from opsdk.native.snippet import Snippet, relocate
+from opsdk.runtime.backend import Program
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratedKernel(CKernel):
+    """A snippet, compiled once for each combination of dtypes that it meets."""
+
+    body: Snippet
+    preamble: Snippet
+
+    other_names: ClassVar[str] = ""
+    """What else a snippet finds declared, for the message about a name that it did not find."""
+
+    def __str__(self) -> str:
+        return f"the C kernel at {self.body.site}"
+
+    @property
+    def home(self) -> Path:
+        return Path(self.body.site.filename).parent
+
+    def fingerprint(self) -> object:
+        return "generated", self.is_elementwise, self.body.text, self.preamble.text
+
+    def identity(self, schema: Schema, types: Types) -> object:
+        def slot(declared: Slot, dtypes: Sequence[DType]) -> object:
+            names = [dtype.name for dtype in dtypes]
+            if self.formats == ("c",):  # Its code does not depend on how many tensors there are.
+                names = sorted(set(names)) or [types.dtype.name] * (not declared.optional)
+            return [declared.name, declared.vec, declared.optional, names]
+
+        return [
+            "elementwise" if self.is_elementwise else "c_kernel",
+            self.body.text,
+            self.preamble.text,
+            types.dtype.name,
+            list(map(slot, schema.inputs, types.inputs)),
+            list(map(slot, schema.outputs, types.outputs)),
+            [[attr.name, attr.type_name] for attr in schema.attrs],
+            schema.inplace,
+        ]
+
+    def revision(self, schema: Schema, types: Types) -> int:
+        """Revision 0 misread bool bytes above 1, and rounded a double to a half twice."""
+        reads_bools = any(dtype.kind == "b" for slot in types.inputs for dtype in slot)
+        narrows = any(types.needs_double(dtype) for slot in types.outputs for dtype in slot)
+        return int(reads_bools or narrows)
+
+    def explain(self, schema: Schema, types: Types, errors: str) -> str:
+        if macros := codegen.macros_among_names(errors):
+            return f"{self} did not build: in C, {macros[0]!r} is a macro; rename that slot or attr"
+        dtypes = types.dtype if len(set(types.tensors)) == 1 else f"({types.of_inputs(schema)})"
+        lines = [
+            f"{self} did not build for {dtypes}:",
+            relocate(errors, [self.body, self.preamble]),
+        ]
+        if "undeclared" in errors:
+            names = ", ".join(codegen.declared_names(schema))
+            lines.append(f"In C, the op's slots and attrs are {names}.{self.other_names}")
+        elif "float16" in errors and HALF & types.tensors:
+            lines.append("Read a half type with OPSDK_LOAD(x, i), and write it with OPSDK_STORE.")
+        return "\n".join(lines)
+
+    def check(self, schema: Schema) -> None:
+        codegen.check_names(schema)
+
+    def program(self, request: Request) -> Program:
+        types = Types.of(request.dtype, request.inputs, request.outputs)
+        return _program(self, request.format, request.schema, types)
+
+    def portable(self, schema: Schema, types: Types) -> object:
+        """Return the source of its program, for a device that does not run C."""
+        raise NotImplementedError
+
+
+@lru_cache(maxsize=512)
+def _program(kernel: GeneratedKernel, format: str, schema: Schema, types: Types) -> Program:
+    if format != "c":
+        return Program(format, kernel.portable(schema, types))
+    return c_program(loader.address_of(kernel.open(schema, types), "opsdk_main"), schema)
