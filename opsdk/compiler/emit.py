@@ -90,7 +90,7 @@ class _Printer:
             yield
             return
         name, count = self._fresh("i"), self._count(axes[0])
-        hint = "OPSDK_INDEPENDENT " * (is_independent and len(axes) == 1)
+        hint = "OPSDK_VECTORISED " * (is_independent and len(axes) == 1)
         with self.block(f"{hint}for (int64_t {name} = 0; {name} < {count}; ++{name})"):
             self._values[axes[0]] = name
             with self._loops(axes[1:], is_independent=is_independent):
@@ -156,19 +156,19 @@ class _Printer:
             for store in nest.stores
             if store.kind and not store.onto and nest.axes[-1] not in store.buffer.axes
         ]
-        if not sums:
+        if not (sums or nest.prefetches):
             with self._loops(nest.axes, is_independent=not nest.is_serial):
                 self._stores(nest.stores, {})
             return
         with self._loops(nest.axes[:-1]):
-            self._in_lanes(nest.axes[-1], nest.stores, {store.buffer: store for store in sums})
+            self._in_lanes(nest, {store.buffer: store for store in sums})
 
-    def _in_lanes(self, axis: Node, stores: Iterable[Store], sums: Mapping[Buffer, Store]) -> None:
+    def _in_lanes(self, nest: Nest, sums: Mapping[Buffer, Store]) -> None:
         """Fold in a fixed number of lanes, so that the bits do not depend on the vector width.
 
         The lanes are emptied into a wider total now and then, which keeps a long sum accurate.
         """
-        count, start = self._count(axis), self._fresh("i")
+        axis, start = nest.axes[-1], self._fresh("i")
         totals, lanes = ({buffer: self._fresh("t") for buffer in sums} for _ in range(2))
         facts = [
             (it, str(kind).upper(), constant(identity(kind or "sum", it.dtype), it.dtype))
@@ -178,14 +178,15 @@ class _Printer:
             is_widened = kind == "SUM" and buffer.dtype == FLOAT
             c_type = "OPSDK_WIDEST" if is_widened else element_name(buffer.dtype)
             self._put(f"{c_type} {totals[buffer]} = {nothing};")
-        with self.block(f"OPSDK_FOR_STRETCHES({start}, {count})"):
+        with self.block(f"OPSDK_FOR_STRETCHES({start}, {self._count(axis)})"):
             for buffer, _, nothing in facts:
                 self._put(f"OPSDK_LANES({element_name(buffer.dtype)}, {lanes[buffer]}, {nothing});")
-            for heading in "OPSDK_FOR_WHOLE_BLOCKS", "OPSDK_FOR_LAST_BLOCK":
-                with self.block(f"{heading}({start})"):
+            whole = f"OPSDK_FOR_WHOLE_BLOCKS({start}, {nest.prefetches:d})"
+            for heading in whole, "OPSDK_FOR_LAST_BLOCK":
+                with self.block(heading):
                     self._values[axis] = name = self._fresh("i")
                     self._put(f"const int64_t {name} = opsdk_block + opsdk_lane;")
-                    self._stores(stores, {it: f"{lanes[it]}[opsdk_lane]" for it in lanes})
+                    self._stores(nest.stores, {it: f"{lanes[it]}[opsdk_lane]" for it in lanes})
             for buffer, kind, _ in facts:
                 self._put(
                     f"OPSDK_GATHER(OPSDK_{kind}, {totals[buffer]}, {lanes[buffer]}, {start});"

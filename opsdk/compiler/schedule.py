@@ -66,6 +66,8 @@ class Nest:
     """Whether two iterations of the innermost loop may write to one place."""
     stores: list[Store] = field(default_factory=list)
     provides: dict[Node, Buffer] = field(default_factory=dict)
+    prefetches: bool = False
+    """Whether it has the most to compute, so that the next row is best fetched meanwhile."""
 
 
 class Recurrence(NamedTuple):
@@ -259,6 +261,7 @@ class Schedule:
         for nest in self._nests.values():
             for node in (it for store in nest.stores for it in (store.value, *store.onto.values())):
                 users[node].add(nest)
+        work: Counter[Nest] = Counter()
         for node in reversed(computed):
             nests = sorted(users[node], key=position.__getitem__)
             if node in self._held:
@@ -268,6 +271,10 @@ class Schedule:
                 nests = nests[:1]
             for operand in node.args:
                 users[operand].update(nests)
+            work.update(dict.fromkeys(nests, 1 if node.op in _CHEAP else _DEAR))
+        flat = [it for it in self._nests.values() if len(it.axes) == 1 and not it.is_serial]
+        if flat and not self._bound:
+            max(flat, key=work.__getitem__).prefetches = True
 
 
 def loops_of(check: Check) -> Axes:

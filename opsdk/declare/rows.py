@@ -66,6 +66,12 @@ class RowSignature:
         leading = sizes.broadcast(list(_tensors(schema.inputs, self.inputs, inputs)))
         return [(*leading, *map(sizes.get, core)) for core in self.outputs]
 
+    def sizes(self, schema: Schema, inputs: Flat[Spec]) -> dict[str, int]:
+        """Return the value of each name that these inputs have."""
+        sizes = _Sizes()
+        sizes.broadcast(list(_tensors(schema.inputs, self.inputs, inputs)))
+        return {name: sizes.get(name) for name in self.names if sizes.get(name) >= 0}
+
     def check_outputs(self, schema: Schema, inputs: Flat[Spec], outputs: Flat[Spec]) -> None:
         """Refuse shapes from an author's function that the kernel would not fill."""
         sizes = _Sizes()

@@ -104,6 +104,8 @@ class Types(NamedTuple):
     outputs: tuple[tuple[DType, ...], ...]
     integers: tuple[str, ...] = ()
     """The absent inputs that are declared as int64. The others have the dispatch dtype."""
+    sizes: tuple[tuple[str, int], ...] = ()
+    """The sizes of a row that the code may take for constants. A prebuilt library takes none."""
 
     @classmethod
     def of(cls, dtype: DType, inputs: Flat[Spec], outputs: Flat[Spec]) -> "Types":

@@ -33,7 +33,8 @@ _FRAME = """\
 #include <opsdk/generated/rows.h>
 {imaginary_unit}{rows.preamble}
 {name_checks}
-OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data, int64_t opsdk_length,
+OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,
+                            char *const *opsdk_next, int64_t opsdk_length,
                             int64_t opsdk_index, bool opsdk_is_first) {{
   const opsdk_call *const opsdk_record = opsdk_self->all->run.call;
 {attrs}
@@ -162,13 +163,14 @@ def try_deriving(
     return found
 
 
-def _sizes(interface: Interface) -> Iterator[str]:
+def _sizes(interface: Interface, types: Types) -> Iterator[str]:
     """Declare each size. One that only an absent input has is 0."""
     operands = [*interface.inputs, *interface.outputs]
     values = {size: "0" for each in operands for size in each.sizes if not size.isdigit()}
     for k, operand in enumerate(each for each in operands if each.count):
         found = {size: f"OPSDK_SIZE({k}, {axis})" for axis, size in enumerate(operand.sizes)}
         values |= {size: value for size, value in found.items() if values.get(size) == "0"}
+    values |= {size: str(value) for size, value in types.sizes}
     return (f"const int64_t {size} = {value};" for size, value in values.items())
 
 
@@ -192,7 +194,7 @@ def _rows(schema: Schema, types: Types, interface: Interface, body: Snippet) -> 
         input_count=sum(map(len, types.inputs)),
         parameters=tuple(parameters_of(schema, types.dtype)),
         preamble=f"typedef {compute_type(types.dtype)} data_t, acc_t;\n",
-        statements="".join(f"  {line}\n" for line in _sizes(interface)),
+        statements="".join(f"  {line}\n" for line in _sizes(interface, types)),
         buffers=0,
         is_elementwise=interface.is_elementwise,
         is_gradient=False,

@@ -5,6 +5,7 @@ They import the compiler only when they need it, so that `import opsdk` does not
 
 from __future__ import annotations
 
+import math
 import platform
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from opsdk.compiler.source import InexpressibleError, check_size
 from opsdk.declare.gradient import Gradient
-from opsdk.declare.kernel import DerivableKernel, Kernel
+from opsdk.declare.kernel import DerivableKernel, Kernel, Request
 from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema
 from opsdk.dtypes import FLOATING, as_dtype
@@ -27,6 +28,8 @@ from opsdk.native.snippet_kernel import GeneratedKernel
 if TYPE_CHECKING:
     from opsdk.compiler.program import Program
 
+_LARGE_CALL = 1 << 18
+_SHORT_ROW = 128
 _FLAGS = ("-fvisibility=hidden", *["-mprefer-vector-width=512"] * (platform.machine() == "x86_64"))
 
 
@@ -68,6 +71,14 @@ class FramedKernel(TracedKernel):
     """A kernel whose code is for one row. csrc/include/opsdk/generated/rows.h hands it each."""
 
     formats: ClassVar[tuple[str, ...]] = ("c", "rows")
+
+    def types_for(self, request: Request) -> Types:
+        """Loops cost more than a short row's work, so a large call gets code for its own sizes."""
+        types, specs = super().types_for(request), request.inputs.tensors
+        if self.rows is None or all(math.prod(it.shape) < _LARGE_CALL for it in specs):
+            return types
+        sizes = self.rows.sizes(request.schema, request.inputs).items()
+        return types._replace(sizes=tuple((name, n) for name, n in sizes if n <= _SHORT_ROW))
 
     def portable(self, schema: Schema, types: Types) -> Rows:
         from opsdk.native import row_code

@@ -81,8 +81,10 @@ class GeneratedKernel(CKernel):
         codegen.check_names(schema)
 
     def program(self, request: Request) -> Program:
-        types = Types.of(request.dtype, request.inputs, request.outputs)
-        return _program(self, request.format, request.schema, types)
+        return _program(self, request.format, request.schema, self.types_for(request))
+
+    def types_for(self, request: Request) -> Types:
+        return Types.of(request.dtype, request.inputs, request.outputs)
 
     def portable(self, schema: Schema, types: Types) -> object:
         """Return the source of its program, for a device that does not run C."""

@@ -59,9 +59,8 @@ static inline float opsdk_from_bfloat16(opsdk_bfloat16 half) {
 
 static inline opsdk_bfloat16 opsdk_to_bfloat16(float value) {
   uint32_t bits = opsdk_float_bits(value);
-  uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1);
-  int is_nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
-  opsdk_bfloat16 half = {(uint16_t)(opsdk_select_bits(is_nan, bits | 0x400000, rounded) >> 16)};
+  uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
+  opsdk_bfloat16 half = {(uint16_t)((__builtin_isnan(value) ? quiet : rounded) >> 16)};
   return half;
 }
 

@@ -17,6 +17,21 @@
 #define opsdk_fma(x, y, z) ((x) * (y) + (z))
 #endif
 
+#ifdef __OPENCL_C_VERSION__
+#define OPSDK_OPAQUE __constant
+#else
+#define OPSDK_OPAQUE __attribute__((weak, visibility("hidden"))) const
+#endif
+
+/* (exp(r) - 1 - r) / r^2 for r within log(2) / 2 of 0: a fitted polynomial, and Taylor's. */
+OPSDK_INLINE float opsdk_exp_seriesf(float r) {
+  float series = 0.0013944983f;
+  series = opsdk_fmaf(series, r, 0.00836887f);
+  series = opsdk_fmaf(series, r, 0.041666288f);
+  series = opsdk_fmaf(series, r, 0.1666652f);
+  return opsdk_fmaf(series, r, 0.5f);
+}
+
 #define OPSDK_REAL float
 #define OPSDK_BITS uint32_t
 #define OPSDK_SIGNED int32_t
@@ -25,6 +40,13 @@
 #include "functions_of_one_type.h"
 
 #ifndef OPSDK_NO_DOUBLE
+OPSDK_INLINE double opsdk_exp_series(double r) {
+  double factorial = 6227020800, series = 1 / factorial;
+#pragma GCC unroll 16
+  for (int k = 13; k > 2; --k) series = opsdk_fma(series, r, 1 / (factorial /= k));
+  return series;
+}
+
 #define OPSDK_REAL double
 #define OPSDK_BITS uint64_t
 #define OPSDK_SIGNED int64_t

@@ -19,50 +19,66 @@ OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_from_bits)(OPSDK_BITS bits) {
   return ((OPSDK_NAME(opsdk_pun)){.bits = bits}).real;
 }
 
-/* exp(x) is (1 + rest) * low * high. Two powers of 2 reach results that one could not. */
+/* gcc would make two instructions of a comparison with a constant, where it makes one of a max. */
+OPSDK_OPAQUE OPSDK_REAL OPSDK_NAME(opsdk_limits)[] = {
+    OPSDK_EITHER(-128, -1024),
+    OPSDK_EITHER(128, 1024), /* Beyond these, exp is 0 or infinite. */
+    OPSDK_EITHER(-87, -708),
+    OPSDK_EITHER(89, 710), /* Within these, 2^n is a normal number. */
+};
+
+/* exp(x) is (1 + rest) * 2^n. The lowest bits of `exponent` are n, plus a bias. */
 typedef struct {
-  OPSDK_REAL rest, low, high;
+  OPSDK_REAL rest;
+  OPSDK_BITS exponent;
 } OPSDK_NAME(opsdk_power);
 
-OPSDK_INLINE OPSDK_NAME(opsdk_power) OPSDK_NAME(opsdk_split_exp)(OPSDK_REAL x) {
-  const OPSDK_REAL limit = OPSDK_EITHER(128, 1024);
-  const OPSDK_REAL shift = OPSDK_EITHER(0x1.8p23f + 254, 0x1.8p52 + 2046);
-  x = limit < x ? limit : x;
-  x = -limit > x ? -limit : x;
-  /* Adding `shift` rounds to an integer, and leaves that and twice the bias in the lowest bits. */
+OPSDK_INLINE OPSDK_NAME(opsdk_power) OPSDK_NAME(opsdk_split_exp)(OPSDK_REAL x, bool is_narrow) {
+  OPSDK_REAL least = OPSDK_NAME(opsdk_limits)[2 * is_narrow],
+             most = OPSDK_NAME(opsdk_limits)[2 * is_narrow + 1];
+  x = most < x ? most : x;
+  x = least > x ? least : x;
+  /* Adding this rounds to an integer, and leaves it in the lowest bits. */
+  OPSDK_REAL shift = OPSDK_EITHER(0x1.8p23f, 0x1.8p52) + OPSDK_EITHER(127, 1023) * (2 - is_narrow);
   OPSDK_REAL shifted = OPSDK_FMA(x, (OPSDK_REAL)1.4426950408889634, shift), n = shift - shifted;
   OPSDK_REAL r = OPSDK_FMA(n, OPSDK_LN2_LOW, OPSDK_FMA(n, OPSDK_LN2_HIGH, x));
-  OPSDK_REAL factor = OPSDK_EITHER(1.0f / 5040, 1.0 / 6227020800), series = factor;
-#pragma GCC unroll 16
-  for (int k = OPSDK_EITHER(7, 13); k > 2; --k) series = OPSDK_FMA(series, r, factor *= k);
-  OPSDK_BITS both = OPSDK_NAME(opsdk_to_bits)(shifted), half_ = both >> 1;
-  return (OPSDK_NAME(opsdk_power)){OPSDK_FMA(series, r * r, r),
-                                   OPSDK_NAME(opsdk_from_bits)(half_ << OPSDK_FRACTION),
-                                   OPSDK_NAME(opsdk_from_bits)((both - half_) << OPSDK_FRACTION)};
+  OPSDK_REAL rest = OPSDK_FMA(OPSDK_NAME(opsdk_exp_series)(r), r * r, r);
+  return (OPSDK_NAME(opsdk_power)){rest, OPSDK_NAME(opsdk_to_bits)(shifted)};
 }
 
+OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_two_to)(OPSDK_BITS exponent) {
+  return OPSDK_NAME(opsdk_from_bits)(exponent << OPSDK_FRACTION);
+}
+
+/* Two powers of 2 reach the results that one could not. */
 OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_exp)(OPSDK_REAL x) {
-  OPSDK_NAME(opsdk_power) power = OPSDK_NAME(opsdk_split_exp)(x);
-  return OPSDK_FMA(power.rest, power.low, power.low) * power.high;
+  OPSDK_NAME(opsdk_power) power = OPSDK_NAME(opsdk_split_exp)(x, false);
+  OPSDK_REAL low = OPSDK_NAME(opsdk_two_to)(power.exponent >> 1);
+  return OPSDK_FMA(power.rest, low, low) *
+         OPSDK_NAME(opsdk_two_to)(power.exponent - (power.exponent >> 1));
+}
+
+OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_small_expm1)(OPSDK_REAL x) {
+  OPSDK_NAME(opsdk_power) power = OPSDK_NAME(opsdk_split_exp)(x, true);
+  OPSDK_REAL scale = OPSDK_NAME(opsdk_two_to)(power.exponent);
+  return OPSDK_FMA(power.rest, scale, scale - 1);
 }
 
 OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_expm1)(OPSDK_REAL x) {
-  OPSDK_NAME(opsdk_power) power = OPSDK_NAME(opsdk_split_exp)(x);
-  OPSDK_REAL scale = power.low * power.high;
-  OPSDK_REAL large = OPSDK_FMA(power.rest, power.low, power.low) * power.high;
-  return x > 64 ? large : OPSDK_FMA(power.rest, scale, scale - 1);
+  OPSDK_REAL small = OPSDK_NAME(opsdk_small_expm1)(x), large = OPSDK_NAME(opsdk_exp)(x);
+  return OPSDK_NAME(copysign)(x > 64 ? large : small, x);
 }
 
 OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_tanh)(OPSDK_REAL x) {
-  OPSDK_REAL size = OPSDK_NAME(fabs)(x);
-  OPSDK_NAME(opsdk_power) power = OPSDK_NAME(opsdk_split_exp)(2 * (20 < size ? 20 : size));
-  OPSDK_REAL scale = power.low * power.high, grown = OPSDK_FMA(power.rest, scale, scale - 1);
-  return OPSDK_NAME(copysign)(grown / (grown + 2), x);
+  OPSDK_REAL size = OPSDK_NAME(fabs)(x), grown = OPSDK_NAME(opsdk_small_expm1)(2 * size);
+  OPSDK_REAL ratio = grown / (grown + 2);
+  return OPSDK_NAME(copysign)(size > 20 ? 1 : ratio, x);
 }
 
+/* A result that would be subnormal may be 0. */
 OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_sigmoid)(OPSDK_REAL x) {
-  OPSDK_REAL small = OPSDK_NAME(opsdk_exp)(-OPSDK_NAME(fabs)(x));
-  return (x < 0 ? small : 1) / (1 + small);
+  OPSDK_NAME(opsdk_power) power = OPSDK_NAME(opsdk_split_exp)(-x, true);
+  return 1 / OPSDK_FMA(1 + power.rest, OPSDK_NAME(opsdk_two_to)(power.exponent), 1);
 }
 
 /* x is 2^n * (1 + f), with 1 + f within a factor of sqrt(2) of 1. Its log is 2 atanh(f / (2 + f)).

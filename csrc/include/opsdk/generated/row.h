@@ -8,6 +8,18 @@
 #define OPSDK_WIDEST double
 #endif
 
+/* A frame may fetch the next row, a block at a time, while the busiest loop keeps memory idle. */
+#ifndef OPSDK_PREFETCH
+#define OPSDK_PREFETCH(position) (void)0
+#endif
+
+/* gcc would unroll a short loop of known length first, and then fail to vectorise it. */
+#ifdef __clang__
+#define OPSDK_VECTORISED OPSDK_INDEPENDENT
+#else
+#define OPSDK_VECTORISED OPSDK_INDEPENDENT _Pragma("GCC unroll 1")
+#endif
+
 /* A NaN on the right is passed over, and one on the left stays. */
 #define OPSDK_SUM(a, b) ((a) + (b))
 #define OPSDK_MAX(a, b) ((b) > (a) ? (b) : (a))
@@ -35,14 +47,14 @@ enum { OPSDK_BLOCK = 32, OPSDK_STRETCH = 2048 };
   type lanes[OPSDK_BLOCK];                \
   for (int opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane) lanes[opsdk_lane] = nothing
 
-#define OPSDK_FOR_WHOLE_BLOCKS(start)                                         \
-  int64_t opsdk_block = start;                                                \
-  for (; opsdk_block + OPSDK_BLOCK <= opsdk_stop; opsdk_block += OPSDK_BLOCK) \
+#define OPSDK_FOR_WHOLE_BLOCKS(start, prefetches)                                      \
+  int64_t opsdk_block = start;                                                         \
+  for (; opsdk_block + OPSDK_BLOCK <= opsdk_stop;                                      \
+       prefetches ? OPSDK_PREFETCH(opsdk_block) : (void)0, opsdk_block += OPSDK_BLOCK) \
   OPSDK_INDEPENDENT for (int64_t opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane)
 
-#define OPSDK_FOR_LAST_BLOCK(start)                                                     \
-  OPSDK_INDEPENDENT for (int64_t opsdk_lane = 0; opsdk_lane < opsdk_stop - opsdk_block; \
-                         ++opsdk_lane)
+#define OPSDK_FOR_LAST_BLOCK \
+  OPSDK_VECTORISED for (int64_t opsdk_lane = 0; opsdk_lane < opsdk_stop - opsdk_block; ++opsdk_lane)
 
 #define OPSDK_HALVE(combine, lanes, width)                   \
   for (int opsdk_lane = 0; opsdk_lane < width; ++opsdk_lane) \

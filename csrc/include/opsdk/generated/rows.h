@@ -10,6 +10,7 @@
 #define OPSDK_GENERATED_ROWS_H
 
 #define OPSDK_SCALAR_MATHS /* glibc's vector functions give other bits for each width. */
+#define OPSDK_PREFETCH(position) opsdk_prefetch(opsdk_next, position)
 #include "scope.h"
 
 #include "functions.h"
@@ -46,14 +47,23 @@ typedef struct {
   _Alignas(OPSDK_LINE) char space[24 << 10];
 } opsdk_worker;
 
-OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data, int64_t opsdk_length,
-                            int64_t opsdk_index, bool opsdk_is_first);
+OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,
+                            char *const *opsdk_next, int64_t opsdk_length, int64_t opsdk_index,
+                            bool opsdk_is_first);
 
 #define OPSDK_FAIL opsdk_leave
 #define OPSDK_TENSOR(k, type, name) type *const name = opsdk_data[k]
 #define OPSDK_SIZE(k, axis) opsdk_self->all->layout.cores[k].shape[axis]
 #define OPSDK_BUFFER(number, type, name, count) \
   type *const name = (type *)opsdk_buffer(opsdk_self, number, count, sizeof(type))
+
+OPSDK_INLINE void opsdk_prefetch(char *const *next, int64_t position) {
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
+    int size = opsdk_operands[k].size * (opsdk_operands[k].rank || OPSDK_IS_ELEMENTWISE);
+    OPSDK_FOR_TENSORS(line, 0, (OPSDK_BLOCK * size + OPSDK_LINE - 1) / OPSDK_LINE)
+    __builtin_prefetch(next[k] + position * size + line * OPSDK_LINE);
+  }
+}
 
 static void opsdk_drop_buffer(opsdk_worker *self, int number) {
   if ((uintptr_t)self->buffers[number] - (uintptr_t)self->space >= sizeof self->space)
@@ -122,6 +132,7 @@ OPSDK_INLINE void opsdk_deliver(opsdk_worker *self, int k, char *from, opsdk_spa
        span.offset += span.step, from += span.width * operand.computed_size) {
     if (OPSDK_IS_GRADIENT && self->all->totals[k]) {
       if (operand.storage == OPSDK_AS_OTHER || operand.storage == OPSDK_AS_BOOL) return;
+      if (!span.step) opsdk_collapse(operand, from, span.count + 1, span.width), span.count = 0;
       double *totals = self->all->totals[k] + part * opsdk_numel(layout->tensors[k]) + span.offset;
       if (!OPSDK_IS_ELEMENTWISE || layout->is_packed[k])
         opsdk_accumulate(operand, totals, from, span.width);
@@ -156,6 +167,7 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
   }
 
   void *data[OPSDK_TENSORS];
+  char *next[OPSDK_TENSORS];
   opsdk_span spans[OPSDK_TENSORS];
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
     int64_t step = layout->strides[last][k],
@@ -165,15 +177,20 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
     spans[k] = (opsdk_span){offsets[k], step, is_shared ? 1 : count, width};
     data[k] = (char *)layout->tensors[k]->data + offsets[k] * size;
     steps[k] = step * size;
+    next[k] =
+        (char *)layout->tensors[k]->data + (offsets[k] + count * step) * opsdk_operands[k].size;
     if (!opsdk_is_staged(all, k)) continue;
     data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, all->batch * layout->widths[k], size);
     steps[k] = is_shared ? 0 : width * size;
     if (k < OPSDK_INPUTS) opsdk_stage_input(self, k, data[k], spans[k]);
   }
   for (int64_t done = 0; done < count; ++done, index += length) {
-    opsdk_row(self, data, length, index, self->is_first);
+    opsdk_row(self, data, next, length, index, self->is_first);
     self->is_first = false;
-    OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) data[k] = (char *)data[k] + steps[k];
+    OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
+      data[k] = (char *)data[k] + steps[k];
+      next[k] += spans[k].step * opsdk_operands[k].size;
+    }
   }
   OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS)
   if (opsdk_is_staged(all, k))
@@ -226,7 +243,9 @@ static int32_t opsdk_plan_sums(opsdk_rows *all, int64_t elements) {
       OPSDK_MIN(OPSDK_MAX(elements / summed / 8, 2), elements / OPSDK_ELEMENTS_PER_THREAD);
   all->parts = OPSDK_MAX(OPSDK_MIN(OPSDK_MIN(parts, layout->rows), OPSDK_MOST_PARTS), 1);
   for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k)
-    if (counts[k] && !(all->totals[k] = malloc(all->parts * counts[k] * sizeof(double))))
+    if (counts[k] &&
+        !(all->totals[k] = aligned_alloc(
+              OPSDK_LINE, (all->parts * counts[k] * sizeof(double) + OPSDK_LINE) & -OPSDK_LINE)))
       return opsdk_fail(all->run.call, OPSDK_RESOURCE_EXHAUSTED, "the host is out of memory");
   return OPSDK_OK;
 }

@@ -70,6 +70,17 @@ __attribute__((noinline)) static char *opsdk_repack(char *packed, char *spread, 
   return packed;
 }
 
+/* Adds up adjacent rows in the first of them, by halves. */
+OPSDK_INLINE void opsdk_collapse(opsdk_operand operand, void *rows, int64_t count, int64_t width) {
+  for (; count > 1; count -= count / 2) {
+    int64_t upper = (count - count / 2) * width;
+    if (operand.storage == OPSDK_AS_FLOAT64)
+      OPSDK_EACH(count / 2 * width)((double *)rows)[i] += ((double *)rows)[upper + i];
+    else
+      OPSDK_EACH(count / 2 * width)((float *)rows)[i] += ((float *)rows)[upper + i];
+  }
+}
+
 /* Adds a row of a gradient to its totals. */
 OPSDK_INLINE void opsdk_accumulate(opsdk_operand operand, double *totals, const void *row,
                                    int64_t count) {
