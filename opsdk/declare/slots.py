@@ -72,7 +72,10 @@ def Grad(slot: str | Slot) -> Slot:
 
 
 def LoD(slot: str | Slot) -> Slot:
-    """The last-level offsets of another input, as int64. `LoD("X")` is `x_lod` in a kernel."""
+    """Where the sequences in another input start, as int64: its level of detail's last level.
+
+    `LoD("X")` is `x_lod` in a kernel.
+    """
     inner = as_slot(slot)
     if inner.vec or inner.lod:
         raise InvalidArgumentError(f"LoD({inner}) is not a slot: only a plain tensor has a LoD")

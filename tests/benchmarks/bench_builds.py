@@ -40,6 +40,19 @@ result = builder.SetKernelFn(getattr(opsdk, sys.argv[1])(sys.argv[2])).Build()(x
 print(time.perf_counter() - start)
 assert result.tolist() == [-1, 4]
 """
+# A layer's first forward and backward pass. Building the op is timed, and importing is not.
+FIRST_STEP = """
+import sys, time, torch, torch._dynamo, opsdk
+x, weight = torch.randn(64, 1024, requires_grad=True), torch.randn(1024, requires_grad=True)
+start = time.perf_counter()
+if sys.argv[1] == "opsdk":
+    from opsdk_layers.rms_norm import rms_norm
+else:
+    rms_norm = torch.compile(lambda x, w: torch.nn.functional.rms_norm(x, w.shape, w, 1e-6))
+rms_norm(x, weight).backward(x.detach())
+print(time.perf_counter() - start)
+"""
+LAYERS = Path(__file__).parents[2] / "plugins" / "layers"
 IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
 
 
@@ -65,11 +78,16 @@ for _ in range(ROUNDS):
     with tempfile.TemporaryDirectory() as name:
         rounds.append(dict(one_round(Path(name))))
 times = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
+for name in "opsdk", "torch.compile":
+    with tempfile.TemporaryDirectory() as empty:
+        caches = dict.fromkeys(["OPSDK_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TMPDIR"], empty)
+        times[name] = reported(FIRST_STEP, name, PYTHONPATH=str(LAYERS), **caches)
 
 card = Scorecard()
 for what, ours, peer, limit in [
     ("Cold build and first call, c_kernel", "cold c_kernel", "cc -O3 -shared", 4),
     ("Cold build and first call, elementwise", "cold elementwise", "cc -O3 -shared", 8),
+    ("Cold build of rms_norm, forward and backward", "opsdk", "torch.compile", 0.1),
     ("Warm load and first call, c_kernel", "warm c_kernel", "cc -O3 -shared", None),
     ("Warm load and first call, elementwise", "warm elementwise", "cc -O3 -shared", None),
     ("import opsdk, NumPy included", "import opsdk", "import numpy", 2),

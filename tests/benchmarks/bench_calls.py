@@ -29,6 +29,15 @@ c_op = unary(opsdk.c_kernel(LOOP), "alpha: float")
 elementwise_op = unary(opsdk.elementwise("out = x > 0 ? x : alpha * x;"), "alpha: float")
 add = opsdk.build_op("add").Inputs(["X", "Y"]).Outputs(["Out"])
 add = add.SetKernelFn(opsdk.elementwise("out = x + y;")).Build()
+row_op = unary(
+    opsdk.rowwise(
+        "(n)->(n)",
+        """acc_t squares = 0;
+        for (int i = 0; i < n; ++i) squares += x[i] * x[i];
+        for (int i = 0; i < n; ++i) out[i] = x[i] / sqrt(squares / n + alpha);""",
+    ),
+    "alpha: float",
+)
 python_op = unary(lambda x: np.negative(x))
 with tempfile.TemporaryDirectory() as folder:
     tvm_op = tvm_ffi.cpp.load_inline(
@@ -44,6 +53,7 @@ alphas = itertools.cycle(np.linspace(0.1, 0.9, 1009).tolist())
 tvm_op(x, tvm_out := empty_like(x), 0.5)
 for result in c_op(x, 0.5), elementwise_op(x, 0.5), c_op(on_npu, 0.5).numpy(), tvm_out:
     assert np.array_equal(result, np.where(x > 0, x, 0.5 * x))
+assert np.allclose(row_op(x, 0.5), x / np.sqrt(np.mean(x * x) + 0.5))
 assert np.array_equal(python_op(x), -x)
 assert np.array_equal(add(x, 0.5), x + 0.5)
 assert not less_than(on_npu, on_npu).numpy().any()
@@ -54,6 +64,7 @@ times = race(
         "np.negative": "negative(x)",
         "c_kernel": "c_op(x, next(alphas))",
         "elementwise": "elementwise_op(x, next(alphas))",
+        "rowwise": "row_op(x, next(alphas))",
         "tvm-ffi": "tvm_op(x, empty_like(x), next(alphas))",
         "python": "python_op(x)",
         "number": "add(x, next(alphas))",
@@ -72,8 +83,9 @@ for what, ours, peer, limit in [
     ("c_kernel on an ndarray", "c_kernel", "tvm-ffi", 0.5),
     ("elementwise on an ndarray", "elementwise", "np.negative", 1.2),
     ("elementwise on an ndarray", "elementwise", "tvm-ffi", 0.5),
+    ("rowwise on one row, normalising it", "rowwise", "np.negative", 1.5),
     ("Python kernel that calls np.negative", "python", "np.negative", 3),
-    ("elementwise on an ndarray and a Python number", "number", "np.add", None),
+    ("elementwise on an ndarray and a Python number", "number", "np.add", 1.5),
     ("c_kernel on the NPU, queued and run", "device", "np.negative", 30),
     ("The same, with a wait after each call", "device, waited for", "np.negative", 30),
     ("less_than on the NPU, queued and run", "npu", "np.negative", 30),

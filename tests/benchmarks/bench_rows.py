@@ -179,15 +179,6 @@ def main():
                 call = getattr(torch, dtype), passes != "forward", chosen or layer.shape
                 ours, peer, theirs, share = measure(name, layer, *call)
                 speeds[case] = speed = theirs / ours
-                print(
-                    case,
-                    readable(ours),
-                    peer,
-                    readable(theirs),
-                    f"{speed:.2f}",
-                    f"{share:.0%}",
-                    file=sys.stderr,
-                    flush=True,
                 rows.append(
                     (case, readable(ours), peer, readable(theirs), f"{speed:.2f}x", f"{share:.0%}")
                 )
