@@ -67,7 +67,7 @@ class Nest:
     stores: list[Store] = field(default_factory=list)
     provides: dict[Node, Buffer] = field(default_factory=dict)
     prefetches: bool = False
-    """Whether it has the most to compute, so that the next row is best fetched meanwhile."""
+    """Whether it has much to compute, so that the next row is best fetched meanwhile."""
 
 
 class Recurrence(NamedTuple):
@@ -273,8 +273,9 @@ class Schedule:
                 users[operand].update(nests)
             work.update(dict.fromkeys(nests, 1 if node.op in _CHEAP else _DEAR))
         flat = [it for it in self._nests.values() if len(it.axes) == 1 and not it.is_serial]
-        if flat and not self._bound:
-            max(flat, key=work.__getitem__).prefetches = True
+        most = max((work[nest] for nest in flat), default=0)
+        for nest in flat:
+            nest.prefetches = not self._bound and 3 * work[nest] >= 2 * most
 
 
 def loops_of(check: Check) -> Axes:

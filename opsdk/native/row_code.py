@@ -34,7 +34,7 @@ _FRAME = """\
 {imaginary_unit}{rows.preamble}
 {name_checks}
 OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,
-                            char *const *opsdk_next, int64_t opsdk_length,
+                            opsdk_lookahead opsdk_next, int64_t opsdk_length,
                             int64_t opsdk_index, bool opsdk_is_first) {{
   const opsdk_call *const opsdk_record = opsdk_self->all->run.call;
 {attrs}

@@ -8,9 +8,9 @@
 #define OPSDK_WIDEST double
 #endif
 
-/* A frame may fetch the next row, a block at a time, while the busiest loop keeps memory idle. */
+/* A frame may fetch the next row, a block at a time, while the busiest loops keep memory idle. */
 #ifndef OPSDK_PREFETCH
-#define OPSDK_PREFETCH(position) (void)0
+#define OPSDK_PREFETCH() (void)0
 #endif
 
 /* gcc would unroll a short loop of known length first, and then fail to vectorise it. */
@@ -47,10 +47,10 @@ enum { OPSDK_BLOCK = 32, OPSDK_STRETCH = 2048 };
   type lanes[OPSDK_BLOCK];                \
   for (int opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane) lanes[opsdk_lane] = nothing
 
-#define OPSDK_FOR_WHOLE_BLOCKS(start, prefetches)                                      \
-  int64_t opsdk_block = start;                                                         \
-  for (; opsdk_block + OPSDK_BLOCK <= opsdk_stop;                                      \
-       prefetches ? OPSDK_PREFETCH(opsdk_block) : (void)0, opsdk_block += OPSDK_BLOCK) \
+#define OPSDK_FOR_WHOLE_BLOCKS(start, prefetches)                           \
+  int64_t opsdk_block = start;                                              \
+  for (; opsdk_block + OPSDK_BLOCK <= opsdk_stop;                           \
+       prefetches ? OPSDK_PREFETCH() : (void)0, opsdk_block += OPSDK_BLOCK) \
   OPSDK_INDEPENDENT for (int64_t opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane)
 
 #define OPSDK_FOR_LAST_BLOCK \

@@ -10,7 +10,7 @@
 #define OPSDK_GENERATED_ROWS_H
 
 #define OPSDK_SCALAR_MATHS /* glibc's vector functions give other bits for each width. */
-#define OPSDK_PREFETCH(position) opsdk_prefetch(opsdk_next, position)
+#define OPSDK_PREFETCH() opsdk_prefetch(&opsdk_next)
 #include "scope.h"
 
 #include "functions.h"
@@ -30,7 +30,8 @@ enum {
 
 typedef struct {
   opsdk_run run;
-  int64_t batch; /* how many rows are moved to buffers at once */
+  int64_t widest; /* the most elements that any tensor has in a row */
+  int64_t batch;  /* how many rows are moved to buffers at once */
   /* The rows are summed in parts that the shape fixes, so that threads do not change the sums. */
   int64_t parts;
   double *totals[OPSDK_TENSORS]; /* for a summed output, a copy of it for each part */
@@ -47,8 +48,14 @@ typedef struct {
   _Alignas(OPSDK_LINE) char space[24 << 10];
 } opsdk_worker;
 
+/* The row that is fetched while this one is computed, and how far that has come. */
+typedef struct {
+  char *const *data;
+  int64_t position, width;
+} opsdk_lookahead;
+
 OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,
-                            char *const *opsdk_next, int64_t opsdk_length, int64_t opsdk_index,
+                            opsdk_lookahead opsdk_next, int64_t opsdk_length, int64_t opsdk_index,
                             bool opsdk_is_first);
 
 #define OPSDK_FAIL opsdk_leave
@@ -57,12 +64,14 @@ OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,
 #define OPSDK_BUFFER(number, type, name, count) \
   type *const name = (type *)opsdk_buffer(opsdk_self, number, count, sizeof(type))
 
-OPSDK_INLINE void opsdk_prefetch(char *const *next, int64_t position) {
+OPSDK_INLINE void opsdk_prefetch(opsdk_lookahead *next) {
+  if (next->position >= next->width) return;
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
     int size = opsdk_operands[k].size * (opsdk_operands[k].rank || OPSDK_IS_ELEMENTWISE);
     OPSDK_FOR_TENSORS(line, 0, (OPSDK_BLOCK * size + OPSDK_LINE - 1) / OPSDK_LINE)
-    __builtin_prefetch(next[k] + position * size + line * OPSDK_LINE);
+    __builtin_prefetch(next->data[k] + next->position * size + line * OPSDK_LINE);
   }
+  next->position += OPSDK_BLOCK;
 }
 
 static void opsdk_drop_buffer(opsdk_worker *self, int number) {
@@ -185,7 +194,7 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
     if (k < OPSDK_INPUTS) opsdk_stage_input(self, k, data[k], spans[k]);
   }
   for (int64_t done = 0; done < count; ++done, index += length) {
-    opsdk_row(self, data, next, length, index, self->is_first);
+    opsdk_row(self, data, (opsdk_lookahead){next, 0, all->widest}, length, index, self->is_first);
     self->is_first = false;
     OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
       data[k] = (char *)data[k] + steps[k];
@@ -266,13 +275,13 @@ OPSDK_KERNEL(opsdk_main) {
   all.run = (opsdk_run){call, OPSDK_OK};
   all.parts = 0;
   opsdk_lay_out(&all.layout, call);
-  int64_t rows = all.layout.rows, widest = 1, width = 1;
+  int64_t rows = all.layout.rows, width = all.widest = 1;
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
     all.totals[k] = NULL;
-    widest = OPSDK_MAX(widest, all.layout.widths[k]);
+    all.widest = OPSDK_MAX(all.widest, all.layout.widths[k]);
     width += all.layout.widths[k];
   }
-  all.batch = rows == 1 ? 1 : OPSDK_MAX(OPSDK_MIN(OPSDK_PIECE / widest, rows), 1);
+  all.batch = rows == 1 ? 1 : OPSDK_MAX(OPSDK_MIN(OPSDK_PIECE / all.widest, rows), 1);
   if (OPSDK_IS_GRADIENT) all.run.status = opsdk_plan_sums(&all, rows * width);
   if (all.parts)
     call->parallel_for(all.parts, 1, opsdk_take_share, &all);
