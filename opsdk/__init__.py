@@ -34,7 +34,7 @@ from opsdk.declare.dispatch import (
 )
 from opsdk.declare.slots import Grad, LoD, Optional, Vec
 from opsdk.native import c_kernel, c_source, elementwise, rowwise
-from opsdk.native.element import Element
+from opsdk.native.element import Element, Rows
 from opsdk.plugin.discovery import catalog as _catalog
 from opsdk.plugin.hookspecs import hookimpl
 from opsdk.plugin.registry import Registry
@@ -75,6 +75,7 @@ __all__ = [
     "Optional",
     "Program",
     "Registry",
+    "Rows",
     "Span",
     "Stream",
     "SynchronousStream",

@@ -26,7 +26,8 @@ _TAKEN = re.compile(
 )
 
 _EXTRAS = {
-    "sigmoid": "#include <opsdk/generated/functions.h>\n#define sigmoid(x) OPSDK_SIGMOID(x)\n",
+    "sigmoid": "#ifndef OPSDK_SIGMOID\n#include <opsdk/generated/functions.h>\n#endif\n"
+    "#define sigmoid(x) OPSDK_SIGMOID(x)\n",
     "stop_gradient": "#define stop_gradient(x) (x)\n",
 }
 

@@ -1,5 +1,6 @@
-"""The program format "element": an `elementwise` kernel for a device that does not run C."""
+"""The program formats "element" and "rows": generated kernels for a device that does not run C."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -9,12 +10,15 @@ import numpy as np
 from opsdk.declare.schema import Schema
 from opsdk.dtypes import DType
 from opsdk.native import codegen
+from opsdk.native.build.recipe import INCLUDE_DIR
 from opsdk.native.codegen import Types
+from opsdk.native.row_layout import RowLayout, lay_out
 from opsdk.native.snippet import Snippet
+from opsdk.runtime.shapes import Shape
 
 _DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", str: "uint8"}
 _PORTABLE = {
-    "sigmoid": "#define sigmoid(x) (1 / (1 + exp(-(x))))",
+    "sigmoid": "#define sigmoid(x) (1 / (1 + 1 / exp(x)))",
     "stop_gradient": "#define stop_gradient(x) (x)",
 }
 
@@ -64,24 +68,44 @@ class Rows:
     """C for one row, which a backend wraps in a kernel of its own language.
 
     The backend supplies what an `Element` needs, and runs the statements once for each position of
-    the leading axes, which broadcast. docs/plugins.md lists the names that they expect.
+    the leading axes, which broadcast. docs/opencl.md lists the names that they expect.
     """
 
     origin: str
+    """Where the author wrote it, for messages."""
     tensors: tuple[DType, ...]
     """The dtype of each tensor of a call: the inputs, then the outputs, with lists flattened."""
     ranks: tuple[int, ...]
     """For each tensor, how many of its last axes make a row."""
     input_count: int
+    """How many of the tensors are inputs."""
     parameters: tuple[Parameter, ...]
+    """The variables that come from attrs, as in an `Element`."""
     preamble: str
+    """For file scope, after `library`."""
     statements: str
+    """The body of a function that computes one row."""
     buffers: int
     """How many times `OPSDK_BUFFER` appears in the statements."""
     is_elementwise: bool
     """Whether a row is any run of `opsdk_length` elements, which the backend may choose."""
     is_gradient: bool
     """Whether an output may be broadcast along the leading axes. It then gets its rows' sum."""
+
+    @property
+    def library(self) -> str:
+        """The functions and macros that the code uses, in text that is both C and OpenCL C."""
+        return _header("functions.h") + _header("row.h")
+
+    def layout(self, shapes: Sequence[Shape]) -> RowLayout:
+        """Return where the rows are in a call whose tensors are contiguous and have `shapes`."""
+        outputs = range(self.input_count, len(shapes))
+        return lay_out(shapes, self.ranks, outputs if self.is_gradient else (), self.is_elementwise)
+
+
+def _header(name: str) -> str:
+    text = (INCLUDE_DIR / "opsdk/generated" / name).read_text()
+    return re.sub(r'^#include "(.+)"$', lambda found: _header(found[1]), text, flags=re.M)
 
 
 def parameters_of(schema: Schema, dtype: DType) -> Iterator[Parameter]:

@@ -1,4 +1,4 @@
-"""OpenCL devices, with the standard ops, `elementwise` kernels and authors' own OpenCL C."""
+"""OpenCL devices, with the standard ops, elementwise and row kernels, and authors' OpenCL C."""
 
 import opsdk
 from opsdk_opencl.kernels import KERNELS
@@ -11,9 +11,9 @@ class OpenClBackend(opsdk.Backend):
     name = "opencl"
 
     def devices(self) -> list[opsdk.BackendDevice]:
-        from opsdk_opencl.device import open_devices  # pyopencl is slow to import.
+        from opsdk_opencl import device, rows  # pyopencl is slow to import.
 
-        return open_devices()
+        return [rows.RowDevice(each) for each in device.find_devices()]
 
 
 @opsdk.hookimpl

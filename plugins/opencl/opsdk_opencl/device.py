@@ -79,7 +79,7 @@ class OpenClStream(opsdk.BackendStream):
 
 
 class OpenClDevice(opsdk.BackendDevice):
-    formats = ("opencl", "element")
+    formats: tuple[str, ...] = ("opencl", "element")
     survives_fork = False  # A driver's threads stay behind, and the child would wait for them.
 
     def __init__(self, device: cl.Device) -> None:
@@ -88,26 +88,26 @@ class OpenClDevice(opsdk.BackendDevice):
             self.description += ", which flushes subnormal floats to zero"
         self.dtypes = opsdk.dtypes.ALL - ["float64", "complex128"] * (not device.double_fp_config)
         self.memory = device.global_mem_size
-        self._context = cl.Context([device])
+        self.context = cl.Context([device])
         exact = bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         self._options = "-w -cl-kernel-arg-info" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact
 
     def alloc(self, nbytes: int) -> cl.Buffer:
         with suppress(cl.MemoryError, cl.LogicError):  # The second is for a size beyond its limit.
-            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
         raise MemoryError
 
     def free(self, handle: cl.Buffer) -> None:
         handle.release()
 
     def stream(self) -> OpenClStream:
-        return OpenClStream(self._context)
+        return OpenClStream(self.context)
 
     def load(self, program: opsdk.Program) -> Any:
         element = program.source if program.format == "element" else None
         source = element_source(element) if element else program.source
         try:
-            built = cl.Program(self._context, source).build(self._options)
+            built = cl.Program(self.context, source).build(self._options)
         except cl.RuntimeError as error:
             what = f"the C kernel at {element.origin}" if element else "the kernel"
             raise errors.CompileError(f"{what} did not build for OpenCL:\n{error}") from None
@@ -130,8 +130,8 @@ def _fits(given: str, expected: str) -> bool:
     return given != "array" if expected == "value" else given == expected
 
 
-def open_devices() -> list[opsdk.BackendDevice]:
+def find_devices() -> list[cl.Device]:
     with suppress(cl.LogicError):  # This is how the loader says that it has no driver.
         if found := [each for platform in cl.get_platforms() for each in platform.get_devices()]:
-            return [OpenClDevice(each) for each in found]
+            return found
     raise errors.UnavailableError('no OpenCL driver has a device; try pip install "pyopencl[pocl]"')

@@ -113,3 +113,10 @@ def test_a_double_is_rounded_to_a_half_once(dtype, step, on_device):
     op = declare("out = x;").SetInferDtypeFn(lambda x: dtype).Build()
     x = 1 + np.array([step / 2 + 2**-40, step / 2, 3 * step / 2 - 2**-40, np.inf])
     assert op(on_device(x)).numpy().astype(float).tolist() == [1 + step, 1, 1 + step, np.inf]
+
+
+@pytest.mark.parametrize("x", [np.float32([-800, -20, 0, 3, 800]), np.uint32([0, 3, 800])])
+def test_sigmoid_and_stop_gradient_need_no_definition(x, on_device):
+    op = declare("out = sigmoid(stop_gradient(x));").SetInferDtypeFn(lambda x: "float32").Build()
+    expected = np.exp(-np.logaddexp(0, -x.astype(float)))
+    np.testing.assert_allclose(op(on_device(x)).numpy(), expected, rtol=1e-6)
