@@ -103,7 +103,7 @@ OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_log)(OPSDK_REAL x) {
 
 OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_log1p)(OPSDK_REAL x) {
   OPSDK_REAL sum = 1 + x, lost = (x - (sum - 1)) / sum;
-  return OPSDK_NAME(opsdk_log)(sum) + (lost == lost ? lost : 0);
+  return OPSDK_NAME(copysign)(OPSDK_NAME(opsdk_log)(sum) + (lost == lost ? lost : 0), x);
 }
 
 #undef OPSDK_FMA
