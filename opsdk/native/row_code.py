@@ -182,7 +182,7 @@ def _pointers(interface: Interface, *, by_name: bool) -> Iterator[str]:
     )
     for k, (name, c_type) in enumerate(members):
         pointer = name if by_name else f"opsdk_{k}"
-        yield f"OPSDK_TENSOR({k}, {c_type.replace('bool', 'uint8_t')}, {pointer});"
+        yield f"OPSDK_TENSOR({k}, {c_type}, {pointer});"
 
 
 def _rows(schema: Schema, types: Types, interface: Interface, body: Snippet) -> Rows:

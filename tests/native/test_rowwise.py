@@ -352,3 +352,11 @@ def test_a_name_that_the_author_declared_wins(start):
     preamble = "static acc_t sigmoid(acc_t v) { return 2 * v; }"
     body = start + "acc_t stop_gradient = 1; out = sigmoid(x) + stop_gradient;"
     assert values(rowwise("()->()", body, ["X"], preamble=preamble).Build()([3.0])) == [7]
+
+
+@once
+def test_a_backend_with_neither_c_nor_rows_reports_the_op_as_unsupported(monkeypatch):
+    op, x = rowwise("(n)->()", "out = x[0];", ["X"]).Build(), opsdk.to_tensor([1.0], "npu")
+    monkeypatch.setattr(x.device, "formats", ("element",))
+    with pytest.raises(UnimplementedError, match="npu"):
+        op(x)

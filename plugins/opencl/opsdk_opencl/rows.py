@@ -20,12 +20,13 @@ _WIDEST, _LINE = 8, 64
 
 # As in cl/report.cl.
 _REPORT = np.dtype([("status", "i8"), ("values", "i8,f8", 8), ("format", "S256")])
-_OUT_OF_RANGE, _NEEDS_SPACE = 3, 4
+_ERRORS = {1: errors.InvalidArgumentError, 3: errors.OutOfRangeError}
+_NEEDS_SPACE = 4
 _CONVERSION = re.compile(r"(%[-+ #0-9.]*)[hljzt]*([diuxXocfFeEgGspaA%])")
 
 _LIMITS = (
-    "A body that runs as it was written must also be OpenCL C, in which a pointer into a tensor "
-    "is __global, and there is no libc or array of variable length."
+    "OpenCL C has no libc, Bessel functions or arrays of variable length, and a pointer into a "
+    "tensor is __global there."
 )
 
 
@@ -49,6 +50,8 @@ class RowDevice(OpenClDevice):
         if program.format != "rows":
             return super().load(program)
         rows = program.source
+        if any(dtype.kind == "c" for dtype in rows.tensors):
+            raise errors.UnimplementedError("elementwise: OpenCL C has no complex arithmetic")
         try:
             return LoadedRows(rows, super().load(opsdk.Program("opencl", _source(rows))))
         except errors.CompileError as error:
@@ -95,10 +98,8 @@ class RowStream(OpenClStream):
                 break
             capacity = 2 * int(found[0][0])
         if status:
-            kind = (
-                errors.OutOfRangeError if status == _OUT_OF_RANGE else errors.InvalidArgumentError
-            )
-            raise kind(f"{call.name}: {_formatted(text.decode(errors='replace'), found.tolist())}")
+            message = _formatted(text.decode(errors="replace"), found.tolist())
+            raise _ERRORS[status](f"{call.name}: {message}")
         if layout.summed:
             run("opsdk_add_parts", min(max(counts) // 1024 + 1, 4096))
 

@@ -60,12 +60,20 @@ def test_an_elementwise_gradient_is_summed_over_any_axes(assert_as_on_cpu):
 
 
 def test_positions_and_random_numbers_are_the_cpus(assert_as_on_cpu):
-    body = (
-        "out = x + y * OPSDK_INDEX + OPSDK_UNIFORM(7, OPSDK_INDEX) * OPSDK_NORMAL(8, OPSDK_INDEX);"
-    )
+    body = "long i = OPSDK_INDEX; out = x + y * i + OPSDK_UNIFORM(7, i) * OPSDK_NORMAL(8, i);"
     op = declare(None, body).Build()
     for shapes in [(768,), (768,)], [(5, 1), (7,)], [(3, 512), (512,)], [(), ()]:
         assert_as_on_cpu(op, random(*shapes, dtype="float16"))
+
+
+def test_bools_are_read_and_written_as_0_or_1(on_device):
+    op = declare(None, "out = x ? OPSDK_INDEX * 256 : 0;", ["X"]).Build()
+    assert op(on_device(np.uint8([2, 2, 0]).view(bool))).numpy().tobytes() == b"\0\1\0"
+
+
+def test_complex_numbers_are_refused(on_device):
+    with pytest.raises(NotImplementedError, match="no complex arithmetic"):
+        declare(None, "out = x + OPSDK_INDEX;", ["X"]).Build()(on_device(np.complex64([1])))
 
 
 @BOTH_WAYS
@@ -74,7 +82,7 @@ def test_attrs_bools_absent_slots_and_matrices_reach_a_row(start, assert_as_on_c
         if (skips) return;
         for (int j = 0; j < m; ++j)
           for (int i = 0; i < d; ++i) out[j] += x[j][i] * mask[i] + (has_bias ? bias[j] : terms[1]);
-        out[0] += OPSDK_INDEX * shift + (mode[0] == 'a') + (int)(sigmoid(0.0f) * scale);
+        out[0] += OPSDK_INDEX * shift + !strcmp(mode, "a") + (int)(sigmoid(0.0f) * scale);
     """
     attrs = ["skips: bool", "terms: list[int]", "shift: int", "mode: str", "scale: float"]
     inputs = ["X", "Mask", Optional("Bias")]
@@ -100,7 +108,7 @@ def test_a_bad_index_and_a_failed_check_give_their_values(start, on_device):
     def call(x, y):
         return op(on_device(np.float32(x)), on_device(y)).numpy()
 
-    with pytest.raises(IndexError, match="line 1 of the body, the index -4 is outside 'x'.* is 2"):
+    with pytest.raises(IndexError, match=r"line 1 of the body, the index -4 is outside 'x'.* 2"):
         call([1, 2], [0, -4])
     with pytest.raises(ValueError, match=r"op: -1\.5 at 3%"):
         call([-1.5, 2], 0)

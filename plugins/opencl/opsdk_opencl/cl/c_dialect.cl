@@ -66,6 +66,16 @@ OPSDK_BINARY(fmin) OPSDK_BINARY(fmod) OPSDK_BINARY(hypot) OPSDK_BINARY(pow) OPSD
 
 static inline float fmaf(float x, float y, float z) { return fma(x, y, z); }
 
+/* Text is a str attr or a literal, which lie in different address spaces. */
+#define OPSDK_STRCMP(left, right)                  \
+  OPSDK_OVERLOAD int strcmp(left a, right b) {     \
+    while (*a && (uchar)*a == (uchar)*b) ++a, ++b; \
+    return (uchar)*a - (uchar)*b;                  \
+  }
+#define OPSDK_STRCMP_WITH(left) \
+  OPSDK_STRCMP(left, __global const uchar *) OPSDK_STRCMP(left, __constant char *)
+OPSDK_STRCMP_WITH(__global const uchar *) OPSDK_STRCMP_WITH(__constant char *)
+
 /* The first work item to fail takes the first word of `failure`, and writes its message after it.
  * OpenCL C cannot format text, so the message is the check as it was written. */
 static inline void opsdk_fail(__global char *failure, __constant char *message) {

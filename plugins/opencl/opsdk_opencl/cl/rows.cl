@@ -29,6 +29,8 @@
 #define ilogbf(x) ilogb(x)
 #define nextafterf(x, y) nextafter(x, y)
 
+OPSDK_PLAIN(opsdk_truth, bool) /* A row of bools has only the bytes 0 and 1. */
+
 $library
 
 /* OpenCL C cannot choose between functions by _Generic. */
