@@ -36,19 +36,19 @@ static void opsdk_write(__global opsdk_report *report, int status, __constant ch
   for (int k = 0; k < 256 && format[k]; ++k) report->format[k] = format[k];
 }
 
-#define OPSDK_REPORT(status, format, a, b, c, d, e, f, g, h, ...)                              \
-  do {                                                                                         \
+#define OPSDK_REPORT(status, format, a, b, c, d, e, f, g, h, ...)                                \
+  do {                                                                                           \
     const opsdk_value opsdk_values[] = {opsdk_value_of(a), opsdk_value_of(b), opsdk_value_of(c), \
                                         opsdk_value_of(d), opsdk_value_of(e), opsdk_value_of(f), \
-                                        opsdk_value_of(g), opsdk_value_of(h)};                 \
-    opsdk_write(opsdk_self->report, status, format, opsdk_values);                             \
-    return;                                                                                    \
+                                        opsdk_value_of(g), opsdk_value_of(h)};                   \
+    opsdk_write(opsdk_self->report, status, format, opsdk_values);                               \
+    return;                                                                                      \
   } while (0)
 
 #undef OPSDK_CHECK
-#define OPSDK_CHECK(condition, ...)                                                     \
-  do {                                                                                  \
-    if (condition) break;                                                               \
-    if (sizeof(#__VA_ARGS__) > 1) OPSDK_FAIL(OPSDK_INVALID_ARGUMENT, "" __VA_ARGS__);   \
-    OPSDK_FAIL(OPSDK_INVALID_ARGUMENT, "the check " #condition " failed");              \
+#define OPSDK_CHECK(condition, ...)                                                   \
+  do {                                                                                \
+    if (condition) break;                                                             \
+    if (sizeof(#__VA_ARGS__) > 1) OPSDK_FAIL(OPSDK_INVALID_ARGUMENT, "" __VA_ARGS__); \
+    OPSDK_FAIL(OPSDK_INVALID_ARGUMENT, "the check " #condition " failed");            \
   } while (0)

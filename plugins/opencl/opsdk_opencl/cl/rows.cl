@@ -60,9 +60,9 @@ typedef struct {
 #define OPSDK_TENSOR(k, type, name) __global type *const name = opsdk_data[k]
 #define OPSDK_SIZE(k, axis) OPSDK_OF(k, OPSDK_STRIDES + opsdk_table[OPSDK_RANK] + axis)
 /* Like the CPU's, a buffer holds an element even if there are none. */
-#define OPSDK_BUFFER(number, type, name, count)                                         \
+#define OPSDK_BUFFER(number, type, name, count)                                          \
   __global type *const name = (__global type *)(opsdk_self->scratch + opsdk_self->used); \
-  opsdk_self->used += (clamp((long)(count), 1L, 1L << 50) * sizeof(type) + 63) & -64;   \
+  opsdk_self->used += (clamp((long)(count), 1L, 1L << 50) * sizeof(type) + 63) & -64;    \
   if (opsdk_self->used > opsdk_self->capacity) OPSDK_FAIL(OPSDK_NEEDS_SPACE, "", opsdk_self->used)
 
 OPSDK_INLINE void opsdk_locate(__global const long *opsdk_table, long row, long *offsets) {
@@ -82,43 +82,44 @@ OPSDK_INLINE void opsdk_locate(__global const long *opsdk_table, long row, long 
 #define OPSDK_ROW(k) (opsdk_##k + OPSDK_OF(k, OPSDK_FIRST) + opsdk_offsets[k])
 #define OPSDK_FOR(count) for (long opsdk_i = 0, opsdk_n = count; opsdk_i < opsdk_n; ++opsdk_i)
 
-#define OPSDK_PLACE(k, type, computed, converts)                                 \
-  opsdk_data[k] = OPSDK_ROW(k);                                                  \
-  if (converts || OPSDK_OF(k, OPSDK_OWN_TOTALS) || !OPSDK_OF(k, OPSDK_WIDTH)) {  \
-    OPSDK_BUFFER(k, computed, opsdk_staged, OPSDK_OF(k, OPSDK_WIDTH));           \
-    opsdk_data[k] = opsdk_staged;                                                \
+#define OPSDK_PLACE(k, type, computed, converts)                                \
+  opsdk_data[k] = OPSDK_ROW(k);                                                 \
+  if (converts || OPSDK_OF(k, OPSDK_OWN_TOTALS) || !OPSDK_OF(k, OPSDK_WIDTH)) { \
+    OPSDK_BUFFER(k, computed, opsdk_staged, OPSDK_OF(k, OPSDK_WIDTH));          \
+    opsdk_data[k] = opsdk_staged;                                               \
   }
 
-#define OPSDK_WIDEN(k, type, computed, converts)                                                   \
-  if (converts) OPSDK_FOR(OPSDK_OF(k, OPSDK_WIDTH)) {                                              \
-      computed opsdk_element = OPSDK_LOAD(OPSDK_ROW(k), opsdk_i);                                  \
-      ((__global computed *)opsdk_data[k])[opsdk_i] =                                              \
-          sizeof(type) == 1 ? opsdk_element != 0 : opsdk_element; /* Any byte but 0 is true. */    \
+#define OPSDK_WIDEN(k, type, computed, converts)                                                \
+  if (converts) OPSDK_FOR(OPSDK_OF(k, OPSDK_WIDTH)) {                                           \
+      computed opsdk_element = OPSDK_LOAD(OPSDK_ROW(k), opsdk_i);                               \
+      ((__global computed *)opsdk_data[k])[opsdk_i] =                                           \
+          sizeof(type) == 1 ? opsdk_element != 0 : opsdk_element; /* Any byte but 0 is true. */ \
     }
 
-#define OPSDK_DELIVER(k, type, computed, converts)                                          \
-  if (converts || OPSDK_OF(k, OPSDK_OWN_TOTALS)) OPSDK_FOR(OPSDK_OF(k, OPSDK_WIDTH)) {      \
-      computed opsdk_element = ((__global computed *)opsdk_data[k])[opsdk_i];               \
-      if (OPSDK_OF(k, OPSDK_OWN_TOTALS))                                                    \
+#define OPSDK_DELIVER(k, type, computed, converts)                                               \
+  if (converts || OPSDK_OF(k, OPSDK_OWN_TOTALS)) OPSDK_FOR(OPSDK_OF(k, OPSDK_WIDTH)) {           \
+      computed opsdk_element = ((__global computed *)opsdk_data[k])[opsdk_i];                    \
+      if (OPSDK_OF(k, OPSDK_OWN_TOTALS))                                                         \
         opsdk_own[OPSDK_OF(k, OPSDK_FIRST_TOTAL) + opsdk_offsets[k] + opsdk_i] += opsdk_element; \
-      else                                                                                  \
-        OPSDK_STORE(OPSDK_ROW(k), opsdk_i, opsdk_element);                                  \
+      else                                                                                       \
+        OPSDK_STORE(OPSDK_ROW(k), opsdk_i, opsdk_element);                                       \
     }
 
 #define OPSDK_ADD_PARTS(k, type, computed, converts)                                            \
   for (long i = get_global_id(0); i < OPSDK_OF(k, OPSDK_OWN_TOTALS); i += get_global_size(0)) { \
     OPSDK_WIDEST total = 0;                                                                     \
+    __global const OPSDK_WIDEST *first = opsdk_totals + OPSDK_OF(k, OPSDK_FIRST_TOTAL) + i;     \
     for (long part = 0; part < opsdk_table[OPSDK_PARTS]; ++part)                                \
-      total += opsdk_totals[part * opsdk_table[OPSDK_TOTALS] + OPSDK_OF(k, OPSDK_FIRST_TOTAL) + i]; \
+      total += first[part * opsdk_table[OPSDK_TOTALS]];                                         \
     OPSDK_STORE(opsdk_##k, OPSDK_OF(k, OPSDK_FIRST) + i, total);                                \
   }
 
 __kernel void opsdk_add_parts(OPSDK_SHARED) { OPSDK_EACH_OUTPUT(OPSDK_ADD_PARTS) }
 
-#define OPSDK_FAIL(...)                                                                      \
-  ({                                                                                         \
+#define OPSDK_FAIL(...)                                                                       \
+  ({                                                                                          \
     _Static_assert(0, "on OpenCL, a function of the preamble cannot fail, so it can have no " \
-                      "OPSDK_CHECK and index no array of its own");                          \
+                      "OPSDK_CHECK and index no array of its own");                           \
   })
 $preamble
 #undef OPSDK_FAIL
