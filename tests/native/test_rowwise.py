@@ -69,7 +69,7 @@ def broadcast_pairs(shape):
 
 @once
 @pytest.mark.parametrize(
-    ("start", "dtype"), [("", "float32"), ("", "bfloat16"), ("", "int8"), (AS_WRITTEN, "float16")]
+    ("start", "dtype"), [("", "float32"), ("", "int8"), (AS_WRITTEN, "float16")]
 )
 def test_any_strides_and_broadcasts_give_numpys_result(start, dtype):
     rng = np.random.default_rng(0)

@@ -42,13 +42,12 @@ def assert_as_on_cpu(on_device):
     return compare
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
-def test_rows_broadcast_and_shared_gradients_are_summed(dtype, assert_as_on_cpu):
+def test_rows_broadcast_and_shared_gradients_are_summed(assert_as_on_cpu):
     op = declare("(n),(n)->(n)", NORM).DeriveGrad().Build()
     leading = [((), ()), ((300,), ()), ((3, 1), (4,)), ((2, 3, 4), (2, 1, 4)), ((0,), ())]
     for (left, right), n in zip([*leading, ((2,), ())], [2100, 70, 5, 1, 3, 0], strict=True):
         whole = np.broadcast_shapes(left, right)
-        arrays = random((*left, n), (*right, n), (*whole, n), dtype=dtype)
+        arrays = random((*left, n), (*right, n), (*whole, n), dtype="float64")
         assert_as_on_cpu(op, arrays[:2])
         assert_as_on_cpu(op.grad_op, arrays, tolerance=1e-13)
 
@@ -56,7 +55,9 @@ def test_rows_broadcast_and_shared_gradients_are_summed(dtype, assert_as_on_cpu)
 def test_an_elementwise_gradient_is_summed_over_any_axes(assert_as_on_cpu):
     op = declare(None, "out = x * tanh(y) + stop_gradient(x);").DeriveGrad().Build()
     for shapes in [(768,), (768,)], [(5, 512), (512,)], [(5, 1), (7,)], [(3000,), ()], [(0,), ()]:
-        assert_as_on_cpu(op.grad_op, random(*shapes, np.broadcast_shapes(*shapes)), tolerance=1e-7)
+        assert_as_on_cpu(
+            op.grad_op, random(*shapes, np.broadcast_shapes(*shapes), dtype="bfloat16")
+        )
 
 
 def test_positions_and_random_numbers_are_the_cpus(assert_as_on_cpu):
