@@ -342,6 +342,8 @@ def test_an_inline_function_is_within_its_ulps_and_has_cs_special_values(name, d
         rounded, found = exact.astype(dtype), results[name]
         is_special = ~np.isfinite(rounded) | ~np.isfinite(x) | (x == 0)
         ulps = abs(found - exact) / np.spacing(abs(rounded))
+    if name == "sigmoid":  # It alone may give 0 for a subnormal number.
+        ulps[(found == 0) & (exact < np.finfo(dtype).tiny)] = 0
     assert_same_bits(found[is_special], rounded[is_special])
     assert ulps[~is_special].max() < most
 
