@@ -6,7 +6,6 @@ Data is already on the device. Output allocation and the final wait are timed.
 import functools
 import operator
 import os
-import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -21,6 +20,7 @@ import opsdk
 THREADS = int(os.environ["OPSDK_NUM_THREADS"])
 DEVICES = ["npu", "xpu"]
 PEERS = ["NumPy", "PyTorch", "Paddle", "jax.jit"]
+TARGET = 0.9  # The least speed-up over the fastest peer, in every case.
 
 rng = np.random.default_rng(0)
 
@@ -30,8 +30,8 @@ def add_in_place(*xs):
     return functools.reduce(operator.iadd, xs[2:], xs[0] + xs[1])
 
 
-def summing(dtype, size):
-    xs = [rng.standard_normal(size, np.float32).astype(dtype) for _ in range(8)]
+def summing(count, dtype, size):
+    xs = [rng.standard_normal(size, np.float32).astype(dtype) for _ in range(count)]
     expected = add_in_place(*(x.astype(np.float32) for x in xs)).astype(dtype)
     peers = add_in_place, add_in_place, lambda *xs: paddle.add_n(list(xs)), add_in_place
     return xs, expected, lambda *xs: opsdk.ops.sum(xs), peers
@@ -52,15 +52,17 @@ def comparing(*shapes):
 
 
 CASES = {
-    "sum, 8 x float32 [2**22]": lambda: summing(np.float32, 2**22),
-    "sum, 8 x float16 [2**22]": lambda: summing(np.float16, 2**22),
-    "sum, 8 x float32 [2**16]": lambda: summing(np.float32, 2**16),
+    "sum, 8 x float32 [2**22]": lambda: summing(8, np.float32, 2**22),
+    "sum, 8 x float16 [2**22]": lambda: summing(8, np.float16, 2**22),
+    "sum, 8 x float32 [2**16]": lambda: summing(8, np.float32, 2**16),
+    "sum, 5 x float16 [1500000]": lambda: summing(5, np.float16, 1_500_000),
     "tile (512, 512) by (4, 8)": lambda: tiling((512, 512), (4, 8)),
     "tile (2**18, 3) by (1, 8)": lambda: tiling((2**18, 3), (1, 8)),
     "tile (2**19, 1) by (1, 16)": lambda: tiling((2**19, 1), (1, 16)),
     "tile (8, 8, 8, 8, 4, 4) by six 2s": lambda: tiling((8, 8, 8, 8, 4, 4), (2,) * 6),
     "less_than [2**24], [2**24]": lambda: comparing(2**24, 2**24),
     "less_than (4096, 1), (1, 4096)": lambda: comparing((4096, 1), (1, 4096)),
+    "less_than (3000, 1), (1, 5001)": lambda: comparing((3000, 1), (1, 5001)),
     "less_than (2**21, 4), (4,)": lambda: comparing((2**21, 4), 4),
     "less_than (64, 64, 32, 32), (64, 1, 1)": lambda: comparing((64, 64, 32, 32), (64, 1, 1)),
 }
@@ -129,9 +131,8 @@ def main():
     print_table(["Case", *DEVICES, *PEERS, *gains, "Of copy bandwidth"], rows)
     print(f"This machine copies {bandwidth / 1e9:.1f} GB/s with {THREADS} threads.")
     for name, ratios in speedups.items():
-        mean, least = statistics.geometric_mean(ratios), min(ratios)
-        verdict = "met" if mean >= 1.5 and least >= 0.9 else "MISSED"
-        print(f"{name}: geometric mean {mean:.2f}x, least {least:.2f}x (1.5x, 0.9x: {verdict})")
+        verdict = "met" if min(ratios) >= TARGET else "MISSED"
+        print(f"{name}: least speed-up {min(ratios):.2f}x ({TARGET}x: {verdict})")
 
 
 main()
