@@ -3,6 +3,7 @@
 #include "kernels/isa.h"
 #include "kernels/kernels.h"
 #include "kernels/tiling.h"
+#include "runtime/box.h"
 #include "runtime/cache.h"
 
 enum {
@@ -39,14 +40,18 @@ static void replicate(char *data, int64_t period, int64_t bytes) {
 }
 
 /* Copies `move` bytes each time, which is at least the row. */
-SPECIALISED void repeat_row(char *restrict to, const char *restrict from, int64_t width,
-                            int64_t bytes, int64_t move) {
-  for (int64_t at = 0; at < bytes; at += width) memcpy(to + at, from, move);
+SPECIALISED void repeat_short_rows(char *restrict to, const char *restrict from, int64_t rows,
+                                   int64_t width, int64_t times, int64_t move) {
+  for (; rows > 0; --rows, from += width) {
+#pragma GCC unroll 4
+    for (int64_t time = 0; time < times; ++time, to += width) memcpy(to, from, move);
+  }
 }
 
 /* Writes each of `rows` rows, which are `width` bytes long, `times` over. */
 static void repeat_rows(const tile_plan *plan, char *to, const char *from, int64_t rows) {
-  int64_t width = plan->tiling.axes[0].length, bytes = width * plan->tiling.axes[1].length;
+  int64_t width = plan->tiling.axes[0].length, times = plan->tiling.axes[1].length;
+  int64_t bytes = width * times;
   if (plan->shuffle && plan->source_end - from >= SHUFFLE_WINDOW) {
     int64_t step = plan->window_rows * width;
     int64_t readable = (plan->source_end - from - SHUFFLE_WINDOW) / step + 1;
@@ -56,17 +61,23 @@ static void repeat_rows(const tile_plan *plan, char *to, const char *from, int64
     to += windows * plan->window_rows * bytes;
     from += windows * step;
   }
-  for (; rows > 0; --rows, to += bytes, from += width) {
-    if (width > 4 * MOVE || bytes > 64 * width || plan->source_end - from < 4 * MOVE) {
-      memcpy(to, from, width);
-      replicate(to, width, bytes);
-    } else if (width <= MOVE) {
-      repeat_row(to, from, width, bytes, MOVE);
-    } else if (width <= 2 * MOVE) {
-      repeat_row(to, from, width, bytes, 2 * MOVE);
-    } else {
-      repeat_row(to, from, width, bytes, 4 * MOVE);
-    }
+  if (rows <= 0) return;
+  if (MOVE % width == 0) { /* a move then holds several repeats */
+    opsdk_copy_box(to, from, width, (opsdk_box_axis[]){{times, width, 0}, {rows, bytes, width}}, 2);
+    return;
+  }
+  int64_t readable = (plan->source_end - from - 4 * MOVE) / width;
+  int64_t moved = width > 4 * MOVE || times > 64 ? 0 : max64(min64(rows, readable), 0);
+  if (width <= MOVE) {
+    repeat_short_rows(to, from, moved, width, times, MOVE);
+  } else if (width <= 2 * MOVE) {
+    repeat_short_rows(to, from, moved, width, times, 2 * MOVE);
+  } else {
+    repeat_short_rows(to, from, moved, width, times, 4 * MOVE);
+  }
+  for (int64_t row = moved; row < rows; ++row) {
+    memcpy(to + row * bytes, from + row * width, width);
+    replicate(to + row * bytes, width, bytes);
   }
 }
 
