@@ -107,7 +107,7 @@ static void run_in_pieces(const job *job, workspace space, int64_t count) {
   for (int64_t k = 0; k <= last; ++k) space.cursors[k].run = space.data[k];
   int64_t piece = bytes_to_line(space.cursors[last].run) / ops[last].size;
   for (int64_t done = 0; done < count; done += piece) {
-    piece = min64(done == 0 && piece > 0 ? piece : OPSDK_WALK_PIECE, count - done);
+    piece = min64(done == 0 && piece > 0 ? piece : walk->piece, count - done);
     for (int64_t k = 0; k <= last; ++k) {
       int64_t offset = ops[k].access == OPSDK_WALK_SCALAR ? 0 : done * ops[k].size;
       space.data[k] = ops[k].access == OPSDK_WALK_BYPASSED ? space.buffers + ops[k].buffer

@@ -12,6 +12,11 @@ enum {
   /* Memory is quick only in long stretches, and a transposed operand needs them both ways. */
   TRANSPOSED_RUNS = 64,
   TRANSPOSED_BUFFER_BYTES = 128 << 10,
+  /* A piece has at least so many elements and so many bytes, to repay its call of the loop. */
+  PIECE_ELEMENTS = 256,
+  PIECE_BYTES = 1 << 10,
+  BYPASSED_RUN_BYTES = 8
+      << 10, /* the ends of a run go through the cache, and stall a shorter one */
 };
 
 static void swap_axes(opsdk_walk *walk, int32_t a, int32_t b) {
@@ -169,7 +174,7 @@ static int64_t bytes_touched(const opsdk_walk *walk, int64_t first_operand) {
 
 /* The detour through a buffer pays only if the outputs are a good share of the traffic. */
 static bool gains_by_bypassing(const opsdk_walk *walk, int64_t run) {
-  if (run < LONG_RUN) return false;
+  if (run * walk->operands[walk->input_count].size < BYPASSED_RUN_BYTES) return false;
   int64_t traffic = bytes_touched(walk, 0);
   return should_bypass_cache(traffic) && bytes_touched(walk, walk->input_count) > traffic / 4;
 }
@@ -186,6 +191,7 @@ static void assign_buffers(opsdk_walk *walk, int64_t run) {
   int32_t stack = walk->run_axis + 1;
   bool bypass = gains_by_bypassing(walk, run);
   walk->bypasses = false;
+  walk->piece = max64(PIECE_ELEMENTS, PIECE_BYTES / walk->operands[walk->input_count].size);
   walk->scratch_bytes = 0;
   for (int64_t k = 0; k < walk->operand_count; ++k) {
     operand *op = &walk->operands[k];
@@ -200,7 +206,7 @@ static void assign_buffers(opsdk_walk *walk, int64_t run) {
     } else if (bypass && k >= walk->input_count && !is_in_place(walk, op)) {
       op->access = OPSDK_WALK_BYPASSED;
       walk->bypasses = true;
-      walk->scratch_bytes += OPSDK_WALK_PIECE * op->size;
+      walk->scratch_bytes += walk->piece * op->size;
     }
   }
 }

@@ -11,7 +11,6 @@
 enum {
   OPSDK_WALK_RANK = OPSDK_MAX_RANK + 1, /* there is always an axis outside the run */
   OPSDK_WALK_BUFFER_BYTES = 16 << 10,   /* for all of a thread's buffers: half of an L1 cache */
-  OPSDK_WALK_PIECE = 256,               /* the elements between two writes around the cache */
 };
 
 /* How the loop reaches an operand. */
@@ -43,6 +42,7 @@ typedef struct {
   int64_t block_count;
   uint64_t scalars; /* the operands that are OPSDK_WALK_SCALAR */
   bool bypasses;    /* whether any is OPSDK_WALK_BYPASSED */
+  int64_t piece;    /* the elements between two writes around the cache */
   int64_t scratch_bytes;
 } opsdk_walk;
 
