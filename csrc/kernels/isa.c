@@ -29,6 +29,7 @@ __attribute__((constructor)) static void detect(void) {
       static isa avx512;
       avx512 = opsdk_avx2;
       avx512.name = "avx512";
+      avx512.compare = opsdk_avx512_compare;
       avx512.add = opsdk_avx512_add;
       available[available_count++] = &avx512;
     }

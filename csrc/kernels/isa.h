@@ -13,7 +13,7 @@ typedef enum { EQUAL, LESS, LESS_EQUAL, RELATION_COUNT } relation;
 typedef struct {
   relation relation;
   bool swap;
-  bool negate;
+  bool negate; /* for EQUAL only */
 } comparison;
 
 typedef opsdk_loop compare_loops[ELEMENT_COUNT][RELATION_COUNT];
@@ -54,6 +54,7 @@ typedef struct {
 } isa;
 
 extern const isa opsdk_baseline, opsdk_avx2;
+extern const compare_loops *const opsdk_avx512_compare;
 extern const add_loops *const opsdk_avx512_add;
 
 const isa *opsdk_current_isa(void);

@@ -1,5 +1,4 @@
-/* The loops for AVX-512. Only addition has a wider form: the rest wait on memory, or move
- * bytes in ways that are particular to a width, and run as they do on AVX2. */
+/* The loops for AVX-512. Those that only move bytes wait on memory, and run as they do on AVX2. */
 #include "kernels/isa.h"
 
 #ifdef __x86_64__
@@ -7,6 +6,8 @@
 #define VECTOR_BYTES 64
 
 #include "kernels/loops/add.h"
+#include "kernels/loops/compare.h"
 
+const compare_loops *const opsdk_avx512_compare = &compare_table;
 const add_loops *const opsdk_avx512_add = &add_table;
 #endif

@@ -133,6 +133,30 @@ void check_sum(void) {
   require_untouched_gaps(&out);
 }
 
+/* Every float16 alone, and then with half of its last place, which makes a tie, and a nudge. */
+void check_half_sum(void) {
+  opsdk_dtype dtype = {OPSDK_FLOAT, 16, 1};
+  shape every = {.ndim = 1, .dims = {1 << 16}};
+  opsdk_tensor inputs[3], out = new_tensor(dtype, &every, CONTIGUOUS);
+  for (int k = 0; k < 3; ++k) inputs[k] = new_tensor(dtype, &every, CONTIGUOUS);
+  uint16_t *values = inputs[0].data, *ties = inputs[1].data, *nudges = inputs[2].data;
+  for (int bits = 0; bits < 1 << 16; ++bits) {
+    values[bits] = (uint16_t)bits;
+    ties[bits] = nearest_half(dtype, ldexp(one_in(2) ? 1 : -1, (bits >> 10 & 31) - 26));
+    nudges[bits] = (uint16_t)(random_below(2) << 15 | random_below(1 << random_below(14)));
+  }
+  for (int count = 1; count <= 3; ++count) {
+    REQUIRE(run(opsdk_sum, inputs, count, &out) == OPSDK_OK);
+    for (int at = 0; at < 2 << 16; at += 2) {
+      number total = read_number(dtype, (char *)values + at);
+      for (int k = 1; k < count; ++k) {
+        total = add(dtype, total, read_number(dtype, (char *)inputs[k].data + at));
+      }
+      require_total(dtype, (char *)out.data + at, total);
+    }
+  }
+}
+
 /* Each length of the source divides the tiled one, so element_at wraps around as tile does. */
 static void random_tiling(shape *source, shape *tiled) {
   int64_t limit = random_limit();

@@ -223,6 +223,7 @@ static const struct {
     {"size", check_size},
     {"for_each", check_for_each},
     {"half", check_half},
+    {"half_sum", check_half_sum},
     {"pool_coverage", check_pool_coverage},
     {"pool_callers", check_pool_callers},
     {"pool_fork", check_pool_fork},

@@ -56,6 +56,7 @@ void check_tile_grad(void);
 void check_size(void);
 void check_for_each(void);
 void check_half(void);
+void check_half_sum(void);
 void check_pool_coverage(void);
 void check_pool_callers(void);
 void check_pool_fork(void);

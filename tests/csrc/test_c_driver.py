@@ -33,6 +33,7 @@ CASES = {
     "size": 20,
     "for_each": 800,
     "half": 1,
+    "half_sum": 9,
     "pool_coverage": 1000,
     "pool_callers": 5,
     "pool_fork": 6,
@@ -76,10 +77,11 @@ def test_check_passes_under_address_and_undefined_behaviour_sanitizers(sanitized
 def test_the_avx512_loops_are_right_when_their_vectors_are_built_from_avx2(tmp_path):
     """Few machines have AVX-512. This runs the same source, though not the same instructions."""
     require("gcc")
-    narrowed = '-Dtarget(features)=target("avx2,f16c")', "-Wno-psabi"
+    narrowed = '-Dtarget(features)=target("avx2,f16c")', "-Wno-psabi", f"-I{HERE / 'narrow'}"
     driver = build(tmp_path, "gcc", "-O1", *narrowed, "-D__builtin_cpu_supports(name)=1")
     assert run(driver, "sum", CASES["sum"]).split() == ["baseline", "avx2", "avx512"]
-    run(driver, "tile_grad", CASES["tile_grad"])
+    for check in "tile_grad", "compare":
+        run(driver, check, CASES[check])
 
 
 # qemu itself fails an assertion when the child of a threaded process starts a thread.

@@ -23,19 +23,49 @@ INLINE uint16_t narrow_one(element type, float value) {
   return type == FLOAT16 ? opsdk_to_float16(value).bits : opsdk_to_bfloat16(value).bits;
 }
 
+#if VECTOR_BYTES == 16 && defined(__SSE2__)
+/* Makes floats of their low and high 16 bits. */
+INLINE pair join(u16s low, u16s high) {
+  return (pair){(vector)_mm_unpacklo_epi16((__m128i)low, (__m128i)high),
+                (vector)_mm_unpackhi_epi16((__m128i)low, (__m128i)high)};
+}
+
+/* As opsdk_from_float16, in lanes of 16 bits, of which a vector has twice as many. A subnormal is
+ * given the leading one of the least normal number, which is then subtracted. */
+INLINE pair widen_by_parts(u16s halves) {
+  enum { REBIAS = (127 - 15) << 7, LEAST_NORMAL = REBIAS + 0x80 };
+  u16s size = halves & 0x7fff, zero = {0};
+  u16s subnormal = (u16s)((i16s)size < 0x400), unbounded = (u16s)((i16s)size > 0x7bff);
+  u16s high = (size >> 3) + REBIAS + (unbounded & REBIAS) + (subnormal & 0x80);
+  pair padded = join(halves << 13, high), padding = join(zero, subnormal & LEAST_NORMAL);
+  pair sign = join(zero, halves ^ size);
+  return (pair){(vector)((f32s)padded.first - (f32s)padding.first) | sign.first,
+                (vector)((f32s)padded.second - (f32s)padding.second) | sign.second};
+}
+
+/* As opsdk_to_float16, without the sign. Adding 2^13 times the leading power of two rounds away the
+ * 13 bits that a float16 lacks, and leaves its significand in the lowest. */
+INLINE __m128i round_to_float16(vector total) {
+  __m128 size = _mm_min_ps((__m128)((u32s)total & 0x7fffffff), _mm_set1_ps(0x1p16f));
+  u32s power = (u32s)_mm_max_ps((__m128)((u32s)size & 0x7f800000), _mm_set1_ps(0x1p-14f));
+  u32s large = power + (13 << 23), significand = (u32s)(size + (__m128)large) - large;
+  u32s nan = (u32s)_mm_cmpunord_ps((__m128)total, (__m128)total);
+  return (__m128i)((significand + (power >> 13) - ((127 - 14) << 10)) | (nan & 0x200));
+}
+#endif
+
 /* The lanes come in whatever order is cheapest, and `narrow` undoes it. */
 INLINE pair widen(element type, const char *from) {
   u32s both = (u32s)load(from);
   if (type == BFLOAT16) return (pair){(vector)(both << 16), (vector)(both & 0xffff0000)};
-#if VECTOR_BYTES > 16
-  union {
-    __m256 parts[VECTOR_BYTES / 16];
-    pair whole;
-  } wide;
-  for (int i = 0; i < VECTOR_BYTES / 16; ++i) {
-    wide.parts[i] = _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + 16 * i)));
-  }
-  return wide.whole;
+#if VECTOR_BYTES == 64
+  return (pair){(vector)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)from)),
+                (vector)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)(from + 32)))};
+#elif VECTOR_BYTES == 32
+  return (pair){(vector)_mm256_cvtph_ps(_mm_loadu_si128((const void *)from)),
+                (vector)_mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + 16)))};
+#elif defined(__SSE2__)
+  return widen_by_parts((u16s)both);
 #elif defined(__aarch64__)
   float16x8_t halves = (float16x8_t)both;
   return (pair){(vector)vcvt_f32_f16(vget_low_f16(halves)), (vector)vcvt_high_f32_f16(halves)};
@@ -58,15 +88,18 @@ INLINE vector narrow(element type, pair totals) {
     return (vector)(round_to_bfloat16((u32s)totals.first) >> 16 |
                     (round_to_bfloat16((u32s)totals.second) & 0xffff0000));
   }
-#if VECTOR_BYTES > 16
-  __m256 parts[VECTOR_BYTES / 16];
-  __m256i halves[VECTOR_BYTES / 32];
-  memcpy(parts, &totals, sizeof parts);
-  for (int i = 0; i < VECTOR_BYTES / 32; ++i) {
-    halves[i] = _mm256_set_m128i(_mm256_cvtps_ph(parts[2 * i + 1], _MM_FROUND_TO_NEAREST_INT),
-                                 _mm256_cvtps_ph(parts[2 * i], _MM_FROUND_TO_NEAREST_INT));
-  }
-  return load(halves);
+#if VECTOR_BYTES == 64
+  __m256i low = _mm512_cvtps_ph((__m512)totals.first, _MM_FROUND_TO_NEAREST_INT);
+  __m256i high = _mm512_cvtps_ph((__m512)totals.second, _MM_FROUND_TO_NEAREST_INT);
+  return (vector)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+#elif VECTOR_BYTES == 32
+  return (vector)_mm256_set_m128i(_mm256_cvtps_ph((__m256)totals.second, _MM_FROUND_TO_NEAREST_INT),
+                                  _mm256_cvtps_ph((__m256)totals.first, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__SSE2__)
+  u16s signs = (u16s)_mm_packs_epi32((__m128i)totals.first, (__m128i)totals.second) & 0x8000;
+  u16s sizes =
+      (u16s)_mm_packs_epi32(round_to_float16(totals.first), round_to_float16(totals.second));
+  return (vector)(signs | sizes);
 #elif defined(__aarch64__)
   float16x4_t low = vcvt_f16_f32((float32x4_t)totals.first);
   return (vector)vcvt_high_f16_f32(low, (float32x4_t)totals.second);

@@ -1,80 +1,43 @@
-/* Defines compare_table. Each step compares as many elements as a vector has bytes: the masks, of
- * all ones or all zeros a lane, are packed down until each is one byte. */
+/* Defines compare_table. Each step compares as many elements as a vector has bytes, so that their
+ * answers fill one. */
 #include "kernels/loops/vector.h"
 #include "runtime/cache.h"
 
+#if VECTOR_BYTES == 64
+#include "kernels/loops/mask_bits.h"
+#else
+#include "kernels/loops/mask_lanes.h"
+#endif
+
 enum { READ_AHEAD_BYTES = 2048 };
-
-/* Halves the width of each mask in `low` and `high`. AVX2 does so within each half of the vector,
- * which leaves the lanes out of order. */
-INLINE vector pack(vector low, vector high) {
-#if VECTOR_BYTES == 32
-  return (vector)_mm256_packs_epi16((__m256i)low, (__m256i)high);
-#elif defined(__SSE2__)
-  return (vector)_mm_packs_epi16((__m128i)low, (__m128i)high);
-#elif defined(__aarch64__)
-  return (vector)vuzp1q_u8((uint8x16_t)low, (uint8x16_t)high);
-#else
-  u8s packed;
-  for (int i = 0; i < VECTOR_BYTES / 2; ++i) {
-    packed[i] = ((u8s)low)[2 * i];
-    packed[i + VECTOR_BYTES / 2] = ((u8s)high)[2 * i];
-  }
-  return (vector)packed;
-#endif
-}
-
-/* Packs two vectors in order. */
-INLINE vector pack2(vector a, vector b) {
-#if VECTOR_BYTES == 32
-  return (vector)_mm256_permute4x64_epi64((__m256i)pack(a, b), 0xd8);
-#else
-  return pack(a, b);
-#endif
-}
-
-/* Packs four vectors in order, to a quarter of their width. */
-INLINE vector pack4(vector a, vector b, vector c, vector d) {
-  vector packed = pack(pack(a, b), pack(c, d));
-#if VECTOR_BYTES == 32
-  return (vector)_mm256_permutevar8x32_epi32((__m256i)packed,
-                                             _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-#else
-  return packed;
-#endif
-}
-
-#define RELATE(lanes, x, y)                           \
-  (how == EQUAL  ? (vector)((lanes)(x) == (lanes)(y)) \
-   : how == LESS ? (vector)((lanes)(x) < (lanes)(y))  \
-                 : (vector)((lanes)(x) <= (lanes)(y)))
 
 /* Half types need no conversion. As integers their magnitudes are in order, with NaNs above
  * infinity, and negating those with a sign bit makes the two zeros equal. */
-INLINE vector relate_halves(relation how, i16s x, i16s y, int16_t infinity) {
+INLINE mask relate_halves(relation how, i16s x, i16s y, int16_t infinity) {
   i16s x_size = x & 0x7fff, y_size = y & 0x7fff, x_sign = x >> 15, y_sign = y >> 15;
-  vector unordered = (vector)((x_size > infinity) | (y_size > infinity));
-  return RELATE(i16s, (x_size ^ x_sign) - x_sign, (y_size ^ y_sign) - y_sign) & ~unordered;
+  i16s least_nan = (i16s){0} + (int16_t)(infinity + 1);
+  mask ordered = RELATE(LESS, i16s, x_size, least_nan) & RELATE(LESS, i16s, y_size, least_nan);
+  return RELATE(how, i16s, (x_size ^ x_sign) - x_sign, (y_size ^ y_sign) - y_sign) & ordered;
 }
 
 /* Complex numbers give a mask for each part. */
-INLINE vector relate(element type, relation how, vector x, vector y) {
+INLINE mask relate(element type, relation how, vector x, vector y) {
   // clang-format off
   switch (type) {
-    case BOOL:       return RELATE(i8s, (i8s)x == 0, (i8s)y == 0); /* -1 for false, 0 for true */
-    case INT8:       return RELATE(i8s, x, y);
-    case INT16:      return RELATE(i16s, x, y);
-    case INT32:      return RELATE(i32s, x, y);
-    case INT64:      return RELATE(i64s, x, y);
-    case UINT8:      return RELATE(u8s, x, y);
-    case UINT16:     return RELATE(u16s, x, y);
-    case UINT32:     return RELATE(u32s, x, y);
-    case UINT64:     return RELATE(u64s, x, y);
+    case BOOL:       return RELATE(how, i8s, (i8s)x == 0, (i8s)y == 0); /* -1 for false, 0 for true */
+    case INT8:       return RELATE(how, i8s, x, y);
+    case INT16:      return RELATE(how, i16s, x, y);
+    case INT32:      return RELATE(how, i32s, x, y);
+    case INT64:      return RELATE(how, i64s, x, y);
+    case UINT8:      return RELATE(how, u8s, x, y);
+    case UINT16:     return RELATE(how, u16s, x, y);
+    case UINT32:     return RELATE(how, u32s, x, y);
+    case UINT64:     return RELATE(how, u64s, x, y);
     case FLOAT16:    return relate_halves(how, (i16s)x, (i16s)y, 0x7c00);
     case BFLOAT16:   return relate_halves(how, (i16s)x, (i16s)y, 0x7f80);
     case FLOAT32:
-    case COMPLEX64:  return RELATE(f32s, x, y);
-    default:         return RELATE(f64s, x, y);
+    case COMPLEX64:  return RELATE(how, f32s, x, y);
+    default:         return RELATE(how, f64s, x, y);
   }
   // clang-format on
 }
@@ -100,32 +63,16 @@ INLINE vector fetch(const side *from, int64_t offset) {
   return from->is_scalar ? from->repeated : load(from->data + offset);
 }
 
-/* The masks, a byte each, of the VECTOR_BYTES elements from `first` on. */
+/* The answers for the VECTOR_BYTES elements from `first` on. */
 INLINE vector compare_step(element type, int size, relation how, const side *x, const side *y,
-                           int64_t first) {
-  vector masks[16];
+                           int64_t first, bool negate) {
+  mask masks[16];
 #pragma GCC unroll 16
   for (int i = 0; i < size; ++i) {
     int64_t offset = first * size + i * VECTOR_BYTES;
     masks[i] = relate(type, how, fetch(x, offset), fetch(y, offset));
   }
-  int count = size;
-  if (count >= 4) {
-    count /= 4;
-#pragma GCC unroll 4
-    for (int i = 0; i < count; ++i) {
-      masks[i] = pack4(masks[4 * i], masks[4 * i + 1], masks[4 * i + 2], masks[4 * i + 3]);
-      /* An element's two parts are now adjacent, and both must be equal. */
-      if (type == COMPLEX64) masks[i] = (vector)((i16s)masks[i] == -1);
-      if (type == COMPLEX128) masks[i] = (vector)((i32s)masks[i] == -1);
-    }
-  }
-  if (count == 4) return pack4(masks[0], masks[1], masks[2], masks[3]);
-  return count == 2 ? pack2(masks[0], masks[1]) : masks[0];
-}
-
-INLINE void store_answers(char *to, vector masks, bool negate) {
-  store(to, (vector)(((u8s)masks & 1) ^ (uint8_t)negate));
+  return answers(type, masks, size, negate);
 }
 
 /* The last step overlaps the one before it. */
@@ -137,11 +84,11 @@ INLINE void compare_run(element type, int size, relation how, side x, side y, vo
   int64_t last = count - VECTOR_BYTES;
   /* Only an input of single bytes can be the output, so only then must that step be read first. */
   if (size == 1) {
-    vector ending = compare_step(type, size, how, &x, &y, last);
+    vector ending = compare_step(type, size, how, &x, &y, last, negate);
     for (int64_t i = 0; i < last; i += VECTOR_BYTES) {
-      store_answers(out + i, compare_step(type, size, how, &x, &y, i), negate);
+      store(out + i, compare_step(type, size, how, &x, &y, i, negate));
     }
-    store_answers(out + last, ending, negate);
+    store(out + last, ending);
     return;
   }
   for (int64_t i = 0;; i = last) {
@@ -151,7 +98,7 @@ INLINE void compare_run(element type, int size, relation how, side x, side y, vo
       for (int at = 0; look_ahead && at < size * VECTOR_BYTES; at += CACHE_LINE) {
         __builtin_prefetch(first + i * size + at + READ_AHEAD_BYTES, 0, 2);
       }
-      store_answers(out + i, compare_step(type, size, how, &x, &y, i), negate);
+      store(out + i, compare_step(type, size, how, &x, &y, i, negate));
       i += VECTOR_BYTES;
     } while (i <= last);
     if (i == count) return;
@@ -184,19 +131,20 @@ INLINE void compare(opsdk_loop self, element type, int size, relation how, void 
   /* Equality is symmetric, so one loop serves for a scalar on either side. */
   int left = how == EQUAL ? scalars == 1 : asked->swap, right = !left;
   const char *x = data[left], *y = data[right];
+  bool negate = how == EQUAL && asked->negate;
   if (scalars == 3) {
     compare_once(self, size, context, data, count);
   } else if (count < VECTOR_BYTES) {
     compare_padded(self, size, context, data, count, scalars);
   } else if (scalars == 0) {
     compare_run(type, size, how, side_of(x, size, false), side_of(y, size, false), data, count,
-                asked->negate);
+                negate);
   } else if (how == EQUAL || scalars >> right & 1) {
     compare_run(type, size, how, side_of(x, size, false), side_of(y, size, true), data, count,
-                asked->negate);
+                negate);
   } else {
     compare_run(type, size, how, side_of(x, size, true), side_of(y, size, false), data, count,
-                asked->negate);
+                negate);
   }
 }
 

@@ -41,12 +41,10 @@ INLINE void store(void *to, vector value) { memcpy(to, &value, sizeof value); }
 
 /* `to` is aligned. See runtime/cache.h. */
 INLINE void store_bypassing_cache(char *to, vector value) {
-#if VECTOR_BYTES > 16
-  for (int at = 0; at < VECTOR_BYTES; at += 32) {
-    __m256i part;
-    memcpy(&part, (char *)&value + at, sizeof part);
-    _mm256_stream_si256((void *)(to + at), part);
-  }
+#if VECTOR_BYTES == 64
+  _mm512_stream_si512((void *)to, (__m512i)value);
+#elif VECTOR_BYTES == 32
+  _mm256_stream_si256((void *)to, (__m256i)value);
 #elif defined(__SSE2__)
   _mm_stream_si128((void *)to, (__m128i)value);
 #else
