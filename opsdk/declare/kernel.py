@@ -40,6 +40,11 @@ class Kernel(ABC):
         return None
 
     @property
+    def uses_index(self) -> bool:
+        """Whether it asks where an element or a row lies in the whole array."""
+        return False
+
+    @property
     def fills_outputs(self) -> bool:
         """Whether it stores its results in the inferred dtypes, and does not choose their own."""
         return True

@@ -65,11 +65,9 @@ class PureCall:
         return f"{self.op.name}{list(self.attrs) or ''}"
 
     @property
-    def maps_elements(self) -> bool:
-        """Whether one call on a batch does the work of a call on each of its examples."""
-        schema, inference = self.op.schema, self.op.declaration.inference
-        is_special = schema.has_inplace or schema.lod_owners
-        return inference.broadcasts and inference.shape_fn is None and not is_special
+    def uses_index(self) -> bool:
+        """Whether its results depend on positions, which joining or splitting calls would move."""
+        return any(each.kernel.uses_index for each in self.op.kernels)
 
     def plan(self, tensors: Sequence[Shaped], *, is_symbolic: bool = False) -> Plan:
         """Return the plan on the host. A compiler relies on inference, even for a Paddle op."""

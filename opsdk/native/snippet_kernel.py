@@ -35,6 +35,10 @@ class GeneratedKernel(CKernel):
     def home(self) -> Path:
         return Path(self.body.site.filename).parent
 
+    @property
+    def uses_index(self) -> bool:
+        return self.body.mentions("OPSDK_INDEX") or self.preamble.mentions("OPSDK_INDEX")
+
     def fingerprint(self) -> object:
         return "generated", self.is_elementwise, self.body.text, self.preamble.text
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from opsdk.call.op import Op
 from opsdk.dtypes import DType, HostArray, as_dtype
-from opsdk.errors import InvalidArgumentError
+from opsdk.errors import InvalidArgumentError, UnimplementedError
 from opsdk.frameworks.backward import Backward, backward_of, summed_axes
 from opsdk.frameworks.functional import FunctionalAdapter
 from opsdk.frameworks.jax import primitive
@@ -50,6 +50,11 @@ class JaxAdapter(FunctionalAdapter):
         if not any(isinstance(each, jax.core.Tracer) for each in tensors):
             slots = call.output_slots(lambda: primitive.infer(call, tensors))
             return Flat(slots, opsdk_p.bind(*tensors, call=call))
+        if any(map(_varying_axes, tensors)) and call.uses_index:
+            raise UnimplementedError(
+                f"{call.op.name}: within shard_map, its OPSDK_INDEX would start again in each "
+                "shard; call it on the whole array, or pass the positions as an input"
+            )
         tensors = _varying_alike(tensors)
         inferred = primitive.infer(call, tensors)
         if not any(jnp.issubdtype(spec.dtype, jnp.inexact) for spec in inferred.tensors):

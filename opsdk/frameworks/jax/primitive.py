@@ -11,10 +11,11 @@ from jax.interpreters import batching, mlir
 
 from opsdk.dtypes import ALL, DType, HostArray, as_dtype
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
+from opsdk.frameworks.batching import batched_shapes, summed_tensors
 from opsdk.frameworks.jax import lowering
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat
-from opsdk.runtime.shapes import Spec
+from opsdk.runtime.shapes import Shape, Spec
 
 opsdk_p = Primitive("opsdk")
 opsdk_p.multiple_results = True
@@ -82,9 +83,21 @@ def _batch(
         operands = (replaced.get(n, it) for n, it in enumerate(arrays))
         return list(opsdk_p.bind(*operands, call=call))
 
-    if call.maps_elements:
-        rank = max(jnp.ndim(it) - (n in batches) for n, it in enumerate(arrays))
-        outputs = bind({n: it[:, *[None] * (rank + 1 - it.ndim)] for n, it in batches.items()})
+    def outputs_for(shapes: Sequence[Shape]) -> Sequence[Spec]:
+        dtypes = (jax.typeof(it).dtype for it in arrays)
+        return infer(call, list(map(jax.ShapeDtypeStruct, shapes, dtypes))).tensors
+
+    size = len(next(iter(batches.values())))
+    examples = [
+        batches[n].shape[1:] if n in batches else jnp.shape(it) for n, it in enumerate(arrays)
+    ]
+    if shapes := batched_shapes(call, examples, size, outputs_for):
+        shared = {
+            n: jnp.broadcast_to(arrays[n], shapes[n]) for n in {*summed_tensors(call)} - {*batches}
+        }
+        results = bind(shared | {n: it.reshape(shapes[n]) for n, it in batches.items()})
+        pairs = zip(results, outputs_for(examples), strict=True)
+        outputs = [it.reshape(size, *spec.shape) for it, spec in pairs]
     else:
         outputs = jax.lax.map(bind, batches)
     return outputs, [0] * len(outputs)

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 import torch
 
 from opsdk.errors import InvalidArgumentError
+from opsdk.frameworks.batching import batched_shapes
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.tensors import torch_dtype
+from opsdk.runtime.shapes import Shape, Spec
 
 
 def map_batch(
@@ -22,11 +24,17 @@ def map_batch(
         tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
         for tensor, dim in zip(tensors, dims, strict=True)
     ]
-    if call.maps_elements:
-        rank = max(batch.dim() for batch in batches)
-        return operator(call, [it[:, *[None] * (rank - it.dim())] for it in batches])
 
-    specs = infer(call, [it.new_empty(it.shape[1:], device="meta") for it in batches]).tensors
+    def outputs_for(shapes: Sequence[Shape]) -> Sequence[Spec]:
+        pairs = zip(tensors, shapes, strict=True)
+        return infer(call, [it.new_empty(shape, device="meta") for it, shape in pairs]).tensors
+
+    examples = [tuple(batch.shape[1:]) for batch in batches]
+    specs = outputs_for(examples)
+    if shapes := batched_shapes(call, examples, size, outputs_for):
+        outputs = operator(call, list(map(torch.reshape, batches, shapes)))
+        return [it.reshape(size, *spec.shape) for it, spec in zip(outputs, specs, strict=True)]
+
     if any(-1 in spec.shape for spec in specs):
         raise InvalidArgumentError(
             f"{call.op.name}: an output's size depends on the data, so vmap cannot stack them"
