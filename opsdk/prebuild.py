@@ -14,16 +14,18 @@ from opsdk.call.plan import Plan
 from opsdk.call.signature import Signature
 from opsdk.declare.attrs import AttrValue
 from opsdk.dtypes import ALL, DType, DTypeSet
-from opsdk.errors import CompileError, NotFoundError, named_errors
+from opsdk.errors import CompileError, NotFoundError, UnimplementedError, named_errors
 from opsdk.native.build import failures, prebuilt
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel
+from opsdk.native.rows import input_dtype
 from opsdk.runtime import lookup
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.numbers import NUMBER_TYPES, Number
 from opsdk.runtime.shapes import Shaped, Spec
 
 _DERIVED_ORDERS = 2
+_ROW_SIZE = 4  # It leaves something to a shape function that divides it.
 
 
 class _Expected(NamedTuple):
@@ -74,6 +76,8 @@ def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str
             store = partial(prebuilt.store, kernel.home, identity, revision=revision)
             try:
                 files = kernel.build(op.schema, types, store)
+            except UnimplementedError:  # Such a call is refused, with a compiler or without.
+                continue
             except CompileError as error:
                 if not is_certain:
                     continue
@@ -118,11 +122,13 @@ def _own_calls(op: Op) -> Iterator[_Expected]:
 
 
 def _plain_calls(op: Op, dtype: DType) -> Iterator[tuple[Sequence[object], dict[str, object]]]:
-    """Yield calls on one-element tensors of one dtype, with each Optional present and absent."""
+    """Yield calls on one element or one row, with each Optional present and absent."""
     choices = []
+    rows = op.declaration.inference.rows
     for index, slot in enumerate(op.schema.inputs):
-        own = op.schema.fixed_dtypes.get(index, dtype)
-        array = np.array([0, 1]) if slot.lod else np.ones(1, own)
+        shape = rows.row_shapes(dict.fromkeys(rows.names, _ROW_SIZE))[index] if rows else (1,)
+        own = input_dtype(op.declaration, index, dtype)
+        array = np.array([0, 1]) if slot.lod else np.ones(shape, own)
         choices.append([[array] if slot.vec else array, *[None] * slot.optional])
     required = [attr for attr in op.schema.attrs if attr.default is None]
     for inputs in itertools.product(*choices):

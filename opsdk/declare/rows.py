@@ -1,7 +1,7 @@
 """Row signatures, such as "(n),(n)->(n)": which last axes of each slot make one row."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -52,6 +52,13 @@ class RowSignature:
     def free_names(self) -> list[str]:
         """The sizes that no input has."""
         return [name for name in self.names if not any(name in core for core in self.inputs)]
+
+    def row_shapes(self, sizes: Mapping[str, int]) -> list[Shape]:
+        """Return the shape of a row of each input, then of each output. A size not given is 1."""
+        return [
+            tuple(int(size) if size.isdigit() else sizes.get(size, 1) for size in core)
+            for core in (*self.inputs, *self.outputs)
+        ]
 
     def check(self, schema: Schema) -> None:
         if (len(self.inputs), len(self.outputs)) != (len(schema.inputs), len(schema.outputs)):

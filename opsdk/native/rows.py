@@ -9,14 +9,16 @@ import math
 import platform
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
 from opsdk.compiler.source import InexpressibleError, check_size
+from opsdk.declare.declaration import Declaration
 from opsdk.declare.gradient import Gradient
 from opsdk.declare.kernel import DerivableKernel, Kernel, Request
 from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema
-from opsdk.dtypes import FLOATING, as_dtype
+from opsdk.dtypes import FLOATING, DType, as_dtype
 from opsdk.errors import InvalidArgumentError, UnimplementedError
 from opsdk.native import codegen
 from opsdk.native.build.recipe import Recipe, Source
@@ -58,6 +60,15 @@ class TracedKernel(GeneratedKernel, DerivableKernel):
             return row_code.try_deriving(self.traced, schema, dtype, known, constants, wanted)
         except InexpressibleError as error:
             raise self.refusal(error) from None
+
+    def index_inputs(self, schema: Schema) -> set[int]:
+        """Return the inputs that hold integers whatever the dispatch dtype is, as an index does."""
+        fixed = {at for at, dtype in schema.fixed_dtypes.items() if dtype.kind in "iu"}
+        try:
+            return self.integer_inputs(schema, fixed, (), ())
+        except InvalidArgumentError:  # The compiler cannot read it, so its text has to tell.
+            names = self.body.subscripts()
+            return fixed | {at for at, slot in enumerate(schema.inputs) if slot.name in names}
 
     def refusal(self, error: InexpressibleError) -> InvalidArgumentError:
         if error.line is None:
@@ -174,6 +185,9 @@ class DerivedKernel(FramedKernel):
         primal = self.primal.identity(self.primal_schema, self._primal_types(types))
         return ["derived", self.gradient.wrt, primal, super().identity(schema, types)]
 
+    def index_inputs(self, schema: Schema) -> set[int]:
+        return self.primal.index_inputs(self.primal_schema)
+
     def _primal_types(self, types: Types) -> Types:
         """An output has the dtype of its gradient. One that has none is computed, and dropped."""
         schema, count = self.primal_schema, len(self.primal_schema.inputs)
@@ -200,6 +214,22 @@ class DerivedKernel(FramedKernel):
             raise self.refusal(error) from None
         rows = None if self.maps_elements else self.rows
         return row_code.tuned(schema, types, rows, self.body, program, is_gradient=True)
+
+
+@lru_cache(maxsize=64)
+def index_inputs(declaration: Declaration) -> frozenset[int]:
+    """Return the inputs that an op's row kernels need as integers."""
+    kernels = (each.kernel for each in declaration.kernels if each.kernel.rows)
+    traced = (kernel for kernel in kernels if isinstance(kernel, TracedKernel))
+    return frozenset(at for kernel in traced for at in kernel.index_inputs(declaration.schema))
+
+
+def input_dtype(declaration: Declaration, index: int, dtype: DType) -> DType:
+    """Return the dtype that an input is likely to have in a call whose dtype is `dtype`."""
+    schema = declaration.schema
+    leads = dtype.kind in "iu" and index == schema.dispatch_order[0]
+    is_index = index in index_inputs(declaration) and not leads
+    return schema.fixed_dtypes.get(index, as_dtype("int64") if is_index else dtype)
 
 
 def _check_real(schema: Schema, types: Types) -> None:

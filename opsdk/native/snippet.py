@@ -36,6 +36,11 @@ class Snippet:
     def mentions(self, *names: str) -> bool:
         return any(found[0] in names for found in _WORD.finditer(self.text))
 
+    def subscripts(self) -> set[str]:
+        """The names with which a subscript begins, such as `label` in `x[label + 1]`."""
+        words = _WORD.finditer(self.text)
+        return {it[0] for it in words if self.text[: it.start()].rstrip().endswith("[")}
+
     def only_assigns(self, name: str) -> bool:
         """Whether it uses a variable, but only ever as in `name = ...`."""
         uses = [found for found in _WORD.finditer(self.text) if found[0] == name]

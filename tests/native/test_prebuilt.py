@@ -248,3 +248,26 @@ def test_a_pack_is_built_for_declared_and_promoted_dtypes(tmp_path):
     run_python("-m", "opsdk", "prebuild", pack)
     code = "from pack import mix; print(mix(257, [1], [0.5]))"
     assert run_python(code, cwd=tmp_path, CC="absent").stdout == "[2.5]\n"
+
+
+ROWS = """
+import opsdk
+kernel = opsdk.rowwise("(m,2),()->()", "out = x[at][0] * x[at][1];")
+pick = opsdk.build_op("pick").Inputs(["X", "At"]).Outputs(["Out"]).DeriveGrad()
+pick = pick.SetKernelFn(opsdk.dispatch_types("float64")(kernel)).Build()
+"""
+
+
+def test_row_kernels_and_their_derived_ops_run_with_no_compiler(tmp_path):
+    (tmp_path / "pack").mkdir()
+    (tmp_path / "pack/__init__.py").write_text(ROWS)
+    run_python("-m", "opsdk", "prebuild", tmp_path)
+    code = """
+        import numpy as np
+        from pack import pick
+        x = [[3.0, 5.0]]
+        for at in np.array(0), np.array(0, np.int32):
+            print(pick(x, at), pick.grad_op(x, at, 1), *pick.grad_op.grad_op(x, at, 1, x))
+    """
+    done = run_python(code, cwd=tmp_path, CC="absent")
+    assert done.stdout == "15.0 [[5. 3.]] [[5. 3.]] 30.0\n" * 2

@@ -18,17 +18,22 @@ from opsdk.debug.tolerance import limits
 from opsdk.declare.attrs import Attr, AttrValue
 from opsdk.dtypes import DType, HostArray, traits
 from opsdk.errors import InvalidArgumentError, named_errors
+from opsdk.native.rows import index_inputs, input_dtype
 from opsdk.runtime import lookup
 from opsdk.runtime.flat import Flat, Nested
 from opsdk.runtime.numbers import NUMBER_TYPES, number_as_array
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor import Tensor
+from opsdk.testing.op.rows import Relation, row_shapes
 
 _SHAPES = [
     *("scalar", "1", "0", "2x0", "0x3", "2", "8"),
     *("3x5", "18", "5x5", "2x3x5", "67", "1024", "1030"),
 ]
 _THREADED = ["131x521", "70001"]
+# A row kernel's sums go in blocks of 32 and in stretches of 2048.
+_ROW_SHAPES = ["1", "2x0", "0x3", "2", "8", "3x5", "2x3x5", "33", "3x67", "2x2051"]
+_THREADED_ROWS = ["521x131"]
 THREADED_SIZE = 1 << 16
 
 # For each flavour of value, the range of its magnitudes.
@@ -93,20 +98,20 @@ def example_cases(op: Op, dtype: DType) -> list[Case]:
 
 def generated_names(op: Op, dtype: DType) -> Iterator[str]:
     """Small cases come first."""
-    schema = op.schema
-    yield from _SHAPES if schema.inputs else ["scalar"]
+    schema, inference = op.schema, op.declaration.inference
+    yield from (_ROW_SHAPES if inference.rows else _SHAPES) if schema.inputs else ["scalar"]
     if any(attr.scalar is not str for attr in schema.attrs):
         yield "3x5 attrs"
     if not schema.inputs:
         return
     if any(slot.optional for slot in schema.inputs):
         yield "3x5 absent"
-    if op.declaration.inference.broadcasts and len(schema.inputs) > 1:
+    if (inference.broadcasts or inference.rows) and len(schema.inputs) > 1:
         yield "2x3x5 broadcast"
     flavours = {"bool": (), "int": ("special",), "complex": ("special",)}
     for flavour in flavours.get(traits(dtype).kind, (*_MAGNITUDES, *_UNUSUAL)):
         yield f"67 {flavour}"
-    yield from _THREADED
+    yield from _THREADED_ROWS if inference.rows else _THREADED
 
 
 def parse_name(name: str) -> tuple[Shape, tuple[str, ...]]:
@@ -119,23 +124,35 @@ def parse_name(name: str) -> tuple[Shape, tuple[str, ...]]:
     return () if sizes == "scalar" else tuple(map(int, sizes.split("x"))), tuple(flavours)
 
 
-def generated_case(op: Op, name: str, dtype: DType, fixed: Mapping[str, AttrValue]) -> Case:
+def generated_case(
+    op: Op, name: str, dtype: DType, fixed: Mapping[str, AttrValue], relation: Relation
+) -> Case:
+    """For a row kernel, the name's last number gives the rows' sizes, by way of `relation`."""
     shape, flavours = parse_name(name)
     rng = seeded(name, dtype.name)
+    cores: list[Shape] = [()] * len(op.schema.inputs)
+    if (rows := op.declaration.inference.rows) and cores:
+        shape, cores = shape[:-1], row_shapes(rows, shape, relation)
+    shortest = min((size for core in cores for size in core), default=10)
     shapes = itertools.repeat(shape)
     if "broadcast" in flavours and shape:
         shapes = itertools.cycle([shape, shape[-1:], (*shape[1:-1], 1), ()])  # type: ignore[assignment]
+
+    def drawn(index: int) -> HostArray:
+        own, full = input_dtype(op.declaration, index, dtype), (*next(shapes), *cores[index])
+        if index in index_inputs(op.declaration):  # Whichever axis it indexes, it is within it.
+            return np.asarray(rng.integers(0, min(max(shortest, 1), np.iinfo(own).max), full, own))
+        return sample(rng, full, own, flavours)
 
     inputs: list[Nested[HostArray]] = []
     for index, slot in enumerate(op.schema.inputs):
         if slot.optional and "absent" in flavours:
             inputs.append(None)
         elif slot.lod:
-            rows = shape[0] if shape else 0
-            inputs.append(np.unique([0, rows // 3, rows // 2, rows]).astype(np.int64))
+            count = shape[0] if shape else 0
+            inputs.append(np.unique([0, count // 3, count // 2, count]).astype(np.int64))
         else:
-            own = op.schema.fixed_dtypes.get(index, dtype)
-            tensors = [sample(rng, next(shapes), own, flavours) for _ in range(1 + 2 * slot.vec)]
+            tensors = [drawn(index) for _ in range(1 + 2 * slot.vec)]
             inputs.append(tensors if slot.vec else tensors[0])
     attrs = [
         fixed.get(attr.name, _attr_value(position, attr, "attrs" in flavours))

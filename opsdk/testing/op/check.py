@@ -9,7 +9,7 @@ from opsdk.call.op import Op, grad_chain
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.function import Function
 from opsdk.declare.kernel import supported_dtypes
-from opsdk.dtypes import ALL, DType, DTypeSet
+from opsdk.dtypes import ALL, FLOATING, HALF, DType, DTypeSet
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.paddle import strict
 from opsdk.runtime import lookup
@@ -20,6 +20,7 @@ from opsdk.testing.op.checks import CHECKS
 from opsdk.testing.op.collector import Collector, Hung, Progress
 from opsdk.testing.op.reference import Reference
 from opsdk.testing.op.report import CheckError, Report, Skip
+from opsdk.testing.op.rows import PlainReference
 from opsdk.testing.op.sweep import Sweep
 
 SKIPPABLE = (*CHECKS, "gradient")
@@ -71,6 +72,8 @@ def check_op(
     checked_reference = None if function is None else Reference(function, op.schema)
     if checked_reference is not None:
         checked_reference.check()
+    else:
+        checked_reference = PlainReference.of(op)
     is_call = args is not None or any(slot.name in (kwargs or ()) for slot in op.schema.inputs)
     given = given_case(op, "args", args or (), kwargs or {}) if is_call else None
     fixed = {} if is_call else _fixed_attrs(op, kwargs or {})
@@ -90,6 +93,10 @@ def check_op(
 
     report = Report(op.name)
     wanted = ALL if dtypes is None else DTypeSet(_listed(dtypes))
+    if dtypes is None and not is_call and _is_for_reals(op):
+        wanted = FLOATING | HALF
+        why = "the row kernel lists no dtypes; list them, or name them in dtypes="
+        report.skipped.append(Skip("integer dtypes", why))
     if (fixed_dtype := op.schema.fixed_dispatch_dtype) is not None:
         wanted &= [fixed_dtype]
     if given is not None and given.dtype is not None:
@@ -123,6 +130,12 @@ def check_op(
 
 def _listed(items: object) -> list[Any]:
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def _is_for_reals(op: Op) -> bool:
+    """In integers, a typical row's -INFINITY and its divisions have no meaning in C."""
+    lists_none = all(each.kernel.rows and each.kernel.dtypes is None for each in op.kernels)
+    return bool(op.kernels) and lists_none and op.schema.fixed_dispatch_dtype is None
 
 
 def _fixed_attrs(op: Op, kwargs: Mapping[str, object]) -> dict[str, AttrValue]:
@@ -180,6 +193,8 @@ def _limits(op: Op, sweeps: Sequence[Sweep], skipped: frozenset[str]) -> Iterato
         yield Skip("gradients", "there is no grad op")
     elif op.grad_op.grad_op is None:
         yield Skip("second-order gradients", f"{op.grad_op.name} has no grad op")
+    elif op.declaration.derives_grad:
+        yield Skip("gradients beyond the second order", "they are derived in the same way")
     for device in dict.fromkeys(each.device for each in sweeps if not _may_fork(each)):
         why = "the checks cannot fork, so a hang or an untrapped crash would be the caller's too"
         yield Skip("hangs", why, str(device))

@@ -9,7 +9,7 @@ import numpy as np
 
 from opsdk.call.results import sum_to_shape
 from opsdk.debug.snapshot import changed, host_copy, named
-from opsdk.debug.tolerance import Difference, is_inexact, widened
+from opsdk.debug.tolerance import Difference, is_inexact
 from opsdk.dtypes import HostArray, traits
 from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
@@ -151,10 +151,11 @@ def _wrong_elements(test: OpTest, slot: str, actual: HostArray, expected: HostAr
     """The reference rounds too. So the kernel may match it in this dtype, or in a wider one."""
     tolerance, case = test.tolerance, test.case
 
-    def reference(inputs: Flat[HostArray]) -> HostArray | None:
+    def reference(inputs: Flat[HostArray], *, is_second: bool = False) -> HostArray | None:
         assert test.reference is not None
+        function = test.reference.in_other_precision if is_second else test.reference
         try:
-            result = test.by_name(test.reference(inputs, case.attrs))[slot]
+            result = test.by_name(function(inputs, case.attrs))[slot]
         except Exception:  # It need not take other dtypes, or values that have been nudged.
             return None
         result = _fitted(test, slot, result, actual.shape)
@@ -167,7 +168,7 @@ def _wrong_elements(test: OpTest, slot: str, actual: HostArray, expected: HostAr
         return wrong
     slack = tolerance.sensitivity(reference, actual) if is_inexact(actual) else 0.0
     wrong &= tolerance.exceeded(actual, expected, slack)
-    exact = reference(case.inputs.map(widened))
+    exact = reference(case.inputs, is_second=True)
     return wrong if exact is None else wrong & tolerance.exceeded(actual, exact, slack)
 
 

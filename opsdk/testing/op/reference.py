@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from opsdk.call.results import as_entries
+from opsdk.debug.tolerance import widened
+from opsdk.declare.attrs import AttrValue
 from opsdk.declare.function import Function, SlotFunction, signature_of
 from opsdk.declare.schema import Schema
 from opsdk.dtypes import HostArray
@@ -36,7 +38,13 @@ class Reference:
                     f"match ({', '.join(self._schema.parameters)}): {error}"
                 ) from None
 
-    def __call__(self, inputs: Flat[HostArray], attrs: Sequence[object]) -> Flat[HostArray]:
+    def in_other_precision(
+        self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]
+    ) -> Flat[HostArray]:
+        """Return a second opinion, which is rounded differently."""
+        return self(inputs.map(widened), attrs)
+
+    def __call__(self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> Flat[HostArray]:
         """Return the outputs. Like a kernel, it may update an in-place input and omit it."""
         schema, copies = self._schema, inputs.map(np.copy).nested()
         if self._by_name is None:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opsdk.call.op import Op
+from opsdk.call.op import DerivedOp, Op
 from opsdk.debug.tolerance import is_inexact
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.gradient import unread_outputs
 from opsdk.declare.slots import Grad
 from opsdk.dtypes import DType
-from opsdk.errors import CompileError, InvalidArgumentError
+from opsdk.errors import CompileError, InvalidArgumentError, OutOfRangeError
 from opsdk.runtime.device import Device
 from opsdk.runtime.hooks import quietly
 from opsdk.runtime.shapes import Shape
@@ -26,8 +26,11 @@ from opsdk.testing.op.checks import CHECKS, PREREQUISITES
 from opsdk.testing.op.optest import Flaw, OpTest, Unchecked
 from opsdk.testing.op.reference import Reference
 from opsdk.testing.op.report import Finding, Skip
+from opsdk.testing.op.rows import Relation, relations
 
 _SCANNED = 40  # Sizes up to this are tried one by one, since failing need not grow with size.
+_DERIVED_ORDERS = 2
+_PROBES = "2x5 positive", "2x12 positive"
 _ANY_DTYPE = "\nThe kernel lists no dtypes, so it takes this one; see opsdk.dispatch_types."
 _TITLES = {"nondeterministic": "repeatability", "mismatch": "values", "alias": "aliasing"}
 
@@ -61,6 +64,7 @@ class Sweep:
     repro: Callable[[str], str]
     """The line that reproduces a case, from its name."""
     _unbuildable: dict[Op, Exception] = field(default_factory=dict)
+    _relation: dict[str, Callable[[int], int]] = field(default_factory=dict)
 
     def __call__(self, emit: Emit) -> None:
         with quietly(), np.errstate(all="ignore"), warnings.catch_warnings():
@@ -80,6 +84,7 @@ class Sweep:
         if self.given is not None:
             yield self.given
         elif self.op.declaration.examples is None:
+            self._relation.update(self._accepted_relation(emit))
             names = self.names or cases.generated_names(self.op, self.dtype)
             yield from map(self._generated, names)
         else:
@@ -98,7 +103,24 @@ class Sweep:
             yield from chosen
 
     def _generated(self, name: str) -> Case:
-        return cases.generated_case(self.op, name, self.dtype, self.attrs)
+        return cases.generated_case(self.op, name, self.dtype, self.attrs, self._relation)
+
+    def _accepted_relation(self, emit: Emit) -> Relation:
+        """The first way to size a row kernel's inputs that its own checks let through."""
+        if (rows := self.op.declaration.inference.rows) is None:
+            return {}
+
+        def accepts(relation: Relation, name: str) -> bool:
+            case = cases.generated_case(self.op, name, self.dtype, self.attrs, relation)
+            self._start(case, emit, self.op)
+            try:
+                _ = OpTest(self.op, self.device, case, self.dtype, None).outputs
+            except Exception as error:  # Any other error is for the cases to report.
+                return not isinstance(error, InvalidArgumentError | OutOfRangeError)
+            return True
+
+        accepted = (it for it in relations(rows) if all(accepts(it, name) for name in _PROBES))
+        return next(accepted, next(relations(rows)))
 
     def _skip(self, what: str, reason: Unchecked) -> Skip:
         return Skip(what, str(reason), str(self.device), self.dtype.name, reason.unsupported)
@@ -134,7 +156,7 @@ class Sweep:
         emit(Started(op.name, case.name, case.shape, is_large))
 
     def _put_through(self, test: OpTest, start: Callable[[Op], None], skips: list[Skip]) -> None:
-        """Check an op, and then its grad op in the same way, which covers every order."""
+        """Check an op, and then its grad op in the same way, and so on."""
         start(test.op)
         with self._blaming(test):
             if test.op in self._unbuildable:
@@ -150,7 +172,7 @@ class Sweep:
                     check(test)
 
         gradient = test.op.declaration.gradient
-        if gradient is None or self.dtype.kind in "biu":
+        if gradient is None or self.dtype.kind in "biu" or _order(test.op) == _DERIVED_ORDERS:
             return
         for index, why in unread_outputs(test.op.schema, gradient).items():
             if any(map(is_inexact, test.outputs.slot(index))):
@@ -220,6 +242,11 @@ class Sweep:
                 (smaller, passing, middle) if smaller else (found, middle, failing)
             )
         return found
+
+
+def _order(op: Op) -> int:
+    """How many times it has been derived. Such a chain has no end of its own."""
+    return 1 + _order(op.primal) if isinstance(op, DerivedOp) else 0
 
 
 class _Blamed(Exception):
