@@ -54,6 +54,7 @@ from opsdk.runtime.device import Device, Event, Stream
 from opsdk.runtime.lookup import device, devices
 from opsdk.runtime.tensor import Tensor
 from opsdk.runtime.tensor_array import TensorArray
+from opsdk.runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -100,12 +101,14 @@ __all__ = [
     "errors",
     "fallback",
     "from_dlpack",
+    "get_num_threads",
     "hookimpl",
     "load",
     "ops",
     "profile",
     "rowwise",
     "sanitize",
+    "set_num_threads",
     "shadow",
     "simulator",
     "testing",

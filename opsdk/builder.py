@@ -29,8 +29,9 @@ SlotMap = Mapping[str | Slot, str | Slot]
 class OpBuilder:
     """Collects an op's declaration. `opsdk.build_op` makes one, and `Build` ends it."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, doc: str | None = None) -> None:
         self._name = name
+        self._doc = doc
         self._inputs: Iterable[str | Slot] = ()
         self._outputs: Iterable[str | Slot] = ()
         self._attrs: Iterable[str] = ()
@@ -178,9 +179,11 @@ class OpBuilder:
             raise InvalidTypeError(
                 f"SetGradOp needs an op that Build() returned, received {self._grad_op!r}"
             )
+        if not isinstance(self._doc, str | None):
+            raise InvalidTypeError(f"doc must be a str, received {self._doc!r:.60}")
         gradient = None if self._grad_op is None else connect(schema, self._grad_op.schema)
         declared = Declaration(
-            schema, inference, kernels, gradient, self._reference, self._examples
+            schema, inference, kernels, gradient, self._reference, self._examples, doc=self._doc
         )
         return self._with_derived_grad(declared) if self._derives_grad else declared
 
@@ -295,12 +298,12 @@ def _check_ties(kernels: tuple[Registration, ...]) -> None:
             raise InvalidArgumentError(tie(first, second, where))
 
 
-def build_op(name: str) -> OpBuilder:
-    """Begin the declaration of an op.
+def build_op(name: str, *, doc: str | None = None) -> OpBuilder:
+    """Begin the declaration of an op. `help(op)` shows `doc` under the op's parameters.
 
     ```python
     double = opsdk.build_op("double").Inputs(["X"]).Outputs(["Out"])
     double = double.SetKernelFn(lambda x: x + x).Build()
     ```
     """
-    return OpBuilder(name)
+    return OpBuilder(name, doc=doc)

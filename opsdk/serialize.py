@@ -76,6 +76,7 @@ def _describe(op: Op) -> dict[str, object]:
         ]
     return {
         "name": schema.name,
+        "doc": declaration.doc,
         "inputs": list(map(_describe_slot, schema.inputs)),
         "outputs": list(map(_describe_slot, schema.outputs)),
         "attrs": list(map(_describe_attr, schema.attrs)),
@@ -119,7 +120,8 @@ def _describe_kernel(kernel: Kernel) -> dict[str, object]:
     if isinstance(kernel, GeneratedKernel) and (kind := _GENERATED.get(type(kernel))):
         texts = {"body": kernel.body.text, "preamble": kernel.preamble.text}
         texts |= {"signature": str(kernel.rows)} if kernel.rows else {}
-        return {**stored, "kind": kind, **texts, "site": tuple(kernel.body.site)}
+        options = {"flags": list(kernel.flags), "libraries": list(kernel.libraries)}
+        return {**stored, "kind": kind, **texts, **options, "site": tuple(kernel.body.site)}
     return {**stored, "kind": "object", "object": kernel}
 
 
@@ -135,10 +137,13 @@ def _restore_kernel(stored: Mapping[str, Any]) -> Kernel:
         case kind:
             site = CallSite(*stored["site"])
             body, preamble = (Snippet(role, stored[role], site) for role in ("body", "preamble"))
+            generated: GeneratedKernel
             if kind == "rowwise":
-                kernel = RowKernel(body, preamble, RowSignature.parse(stored["signature"]))
+                generated = RowKernel(body, preamble, RowSignature.parse(stored["signature"]))
             else:
-                kernel = (BodyKernel if kind == "c_kernel" else elementwise_kernel)(body, preamble)
+                make = BodyKernel if kind == "c_kernel" else elementwise_kernel
+                generated = make(body, preamble)
+            kernel = generated.with_options(stored.get("flags", ()), stored.get("libraries", ()))
     return replace(kernel, dtypes=None if stored["dtypes"] is None else DTypeSet(stored["dtypes"]))
 
 
@@ -165,6 +170,7 @@ def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
         op,
         {
             **stored,
+            "doc": None,
             "input_dtypes": {},
             "promotes": False,
             "non_differentiable": [],
@@ -175,7 +181,7 @@ def _declare_v1(op: Op, stored: dict[str, Any]) -> None:
 
 def _declare_v2(op: Op, stored: dict[str, Any]) -> None:
     builder = (
-        build_op(stored["name"])
+        build_op(stored["name"], doc=stored["doc"])
         .Inputs([Slot(**slot) for slot in stored["inputs"]])
         .Outputs([Slot(**slot) for slot in stored["outputs"]])
         .Attrs(stored["attrs"])

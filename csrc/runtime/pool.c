@@ -190,6 +190,8 @@ void opsdk_parallel_for(int64_t count, int64_t grain, opsdk_task task, void *con
   pool.busy = false;
 }
 
+int32_t opsdk_thread_count(void) { return thread_count; }
+
 void opsdk_set_thread_count(int32_t count) {
   thread_count = count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : count;
   if (has_surplus_worker()) wake(&pool.posted, pool.workers);

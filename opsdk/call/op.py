@@ -48,7 +48,8 @@ class Op(_call.FastOp):
         self._plans: dict[Signature, Plan] = {}
         self.handle = dynamo.new_handle(self.name, self)
         self.__signature__ = self.parameters.as_signature()
-        self.__doc__ = f"{self._heading()}\n\n{inspect.getdoc(type(self))}"
+        doc = inspect.cleandoc(declaration.doc or "") or inspect.getdoc(type(self))
+        self.__doc__ = f"{self._heading()}\n\n{doc}"
         super().__init__(*fast_path.binding_table(declaration, self.parameters), Op._shortcut)
 
     def __init_subclass__(cls) -> None:

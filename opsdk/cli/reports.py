@@ -12,7 +12,6 @@ from opsdk.errors import NotFoundError, OpError
 from opsdk.native.build import cache
 from opsdk.native.build.compiler import find_compiler
 from opsdk.plugin.discovery import catalog
-from opsdk.runtime.c_function import thread_count
 from opsdk.simulator.library import instruction_set
 from opsdk.tables import readable_size
 
@@ -60,7 +59,7 @@ def _info() -> dict[str, Any]:
             "c_compiler": _compiler(cxx=False),
             "cxx_compiler": _compiler(cxx=True),
             "instruction_set": instruction_set(),
-            "threads": thread_count(),
+            "threads": opsdk.get_num_threads(),
             "cache": _cache(),
         },
     }

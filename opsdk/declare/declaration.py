@@ -22,6 +22,7 @@ class Declaration:
     examples: Function | None = None
     derives_grad: bool = False
     """Whether its grad op follows from its kernels, and so has a grad op too, without end."""
+    doc: str | None = None
     # Only the standard ops set the rest.
     dtypes: DTypeSet | None = None
     """The dtypes for which the op has a meaning. A plugin's kernel that lists none takes these."""

@@ -32,7 +32,7 @@ def _describe(value: object) -> object:
 
 
 def _describe_link(op: Op) -> object:
-    declaration = dataclasses.replace(op.declaration, reference=None, examples=None)
+    declaration = dataclasses.replace(op.declaration, reference=None, examples=None, doc=None)
     kernels = [(each.kernel, each.device, each.layout) for each in declaration.kernels]
     return None if type(op) is Op else type(op), {**_stated(declaration), "kernels": kernels}
 

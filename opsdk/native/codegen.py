@@ -262,7 +262,7 @@ def extra_definitions(body: Snippet, preamble: Snippet) -> str:
 
 
 def is_parallel(*snippets: Snippet) -> bool:
-    return any(snippet.mentions("OPSDK_PARALLEL_FOR") for snippet in snippets)
+    return any(snippet.mentions("OPSDK_PARALLEL_FOR", "OPSDK_PARALLEL_SUM") for snippet in snippets)
 
 
 def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) -> str:
@@ -277,7 +277,7 @@ def body_source(schema: Schema, types: Types, body: Snippet, preamble: Snippet) 
                 data = f"opsdk_bools({{}}, {int(not is_const)})"
             record = f"opsdk_record->{side}[{index}]"
             lines += _pointers(slot, record, c_type, declared_names(schema), data)
-    headers = ["body", "parallel"] if is_parallel(body, preamble) else ["body"]
+    headers = ["body", "sums", *["parallel"] * is_parallel(body, preamble)]
     return _BODY.format(
         includes="\n".join(f"#include <opsdk/generated/{header}.h>" for header in headers),
         imaginary_unit=imaginary_unit(types),

@@ -1,24 +1,22 @@
 """`c_source`: a kernel in files of its own."""
 
 import os
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from opsdk.declare.kernel import Kernel, Request
 from opsdk.declare.schema import Schema, is_identifier
-from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
+from opsdk.errors import InvalidArgumentError, NotFoundError
 from opsdk.native.build import cache, loader
+from opsdk.native.build.options import StrPath, absolute_paths, as_flags, as_libraries
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.build.stored_recipe import describe_recipe, recipe_contents
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
 from opsdk.runtime.backend import Program
-
-StrPath: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,23 +99,8 @@ def c_source(
     recipe = Recipe(
         tuple(map(Source, paths)),
         absolute_paths(include_dirs),
-        tuple(shlex.split(flags)) if isinstance(flags, str) else _strings(flags),
+        as_flags(flags),
         absolute_paths(library_dirs),
-        tuple(os.path.abspath(each) if os.sep in each else each for each in _strings(libraries)),
+        as_libraries(libraries),
     )
     return SourceKernel(recipe, symbol)
-
-
-def _strings(values: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
-    try:
-        return tuple(
-            map(os.fsdecode, [values] if isinstance(values, str | os.PathLike) else values)
-        )
-    except TypeError:
-        raise InvalidTypeError(
-            f"expected a string, a path or a list of them, received {values!r}"
-        ) from None
-
-
-def absolute_paths(paths: StrPath | Iterable[StrPath]) -> tuple[str, ...]:
-    return tuple(map(os.path.abspath, _strings(paths)))

@@ -6,6 +6,7 @@ from opsdk.declare.kernel import Kernel, Request
 from opsdk.declare.schema import Schema
 from opsdk.errors import InvalidArgumentError
 from opsdk.native import codegen
+from opsdk.native.build.options import Flags, Paths
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.codegen import Types
 from opsdk.native.element import element_of
@@ -90,7 +91,9 @@ class IndexedKernel(FramedKernel, ElementwiseKernel):
     """One that needs to know where each element is, which only the frame of a row kernel tells."""
 
 
-def elementwise(statements: str, *, preamble: str = "") -> Kernel:
+def elementwise(
+    statements: str, *, preamble: str = "", flags: Flags = (), libraries: Paths = ()
+) -> Kernel:
     """A kernel from C for one element, in which slots and attrs are scalars.
 
     It broadcasts, takes any strides, and uses vector instructions and threads. Half types are
@@ -100,7 +103,8 @@ def elementwise(statements: str, *, preamble: str = "") -> Kernel:
     opsdk.elementwise("out = x > 0 ? x : alpha * x;")
     ```
     """
-    return elementwise_kernel(Snippet.here("body", statements), Snippet.here("preamble", preamble))
+    snippets = Snippet.here("body", statements), Snippet.here("preamble", preamble)
+    return elementwise_kernel(*snippets).with_options(flags, libraries)
 
 
 def elementwise_kernel(body: Snippet, preamble: Snippet) -> ElementwiseKernel:
@@ -109,7 +113,7 @@ def elementwise_kernel(body: Snippet, preamble: Snippet) -> ElementwiseKernel:
     return (IndexedKernel if is_indexed else ElementwiseKernel)(body, preamble)
 
 
-def c_kernel(body: str, *, preamble: str = "") -> Kernel:
+def c_kernel(body: str, *, preamble: str = "", flags: Flags = (), libraries: Paths = ()) -> Kernel:
     """A kernel from the body of a C function, compiled on first use.
 
     Each slot `x` points to contiguous data, and comes with `x_numel`, `x_ndim` and `x_shape`.
@@ -119,4 +123,5 @@ def c_kernel(body: str, *, preamble: str = "") -> Kernel:
     opsdk.c_kernel("for (int64_t i = 0; i < x_numel; ++i) out[i] = x[x_numel - 1 - i];")
     ```
     """
-    return BodyKernel(Snippet.here("body", body), Snippet.here("preamble", preamble))
+    snippets = Snippet.here("body", body), Snippet.here("preamble", preamble)
+    return BodyKernel(*snippets).with_options(flags, libraries)

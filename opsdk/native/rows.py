@@ -21,6 +21,7 @@ from opsdk.declare.schema import Schema
 from opsdk.dtypes import FLOATING, DType, as_dtype
 from opsdk.errors import InvalidArgumentError, UnimplementedError
 from opsdk.native import codegen
+from opsdk.native.build.options import Flags, Paths
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.codegen import Types
 from opsdk.native.element import Rows
@@ -44,7 +45,8 @@ class TracedKernel(GeneratedKernel, DerivableKernel):
         return row_code.traced(schema, types, self.rows, self.body, self.preamble)
 
     def derived(self, schema: Schema, gradient: Gradient) -> Kernel:
-        return DerivedKernel(self.body, self.preamble, self, schema, gradient, dtypes=self.dtypes)
+        kernel = DerivedKernel(self.body, self.preamble, self, schema, gradient, dtypes=self.dtypes)
+        return kernel.with_options(self.flags, self.libraries)
 
     def integer_inputs(
         self,
@@ -242,7 +244,9 @@ def _check_real(schema: Schema, types: Types) -> None:
             )
 
 
-def rowwise(signature: str, body: str, *, preamble: str = "") -> Kernel:
+def rowwise(
+    signature: str, body: str, *, preamble: str = "", flags: Flags = (), libraries: Paths = ()
+) -> Kernel:
     """A kernel from C for one row. opsdk fuses and vectorises it, and runs the rows in parallel.
 
     The signature is a NumPy gufunc's. It names the last axes of each slot, and the axes before
@@ -255,4 +259,4 @@ def rowwise(signature: str, body: str, *, preamble: str = "") -> Kernel:
     snippets = Snippet.here("body", body), Snippet.here("preamble", preamble)
     for each in snippets:
         check_size(each.role, each.text)
-    return RowKernel(*snippets, RowSignature.parse(signature))
+    return RowKernel(*snippets, RowSignature.parse(signature)).with_options(flags, libraries)

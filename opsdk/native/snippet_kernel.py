@@ -1,21 +1,26 @@
 """What all kernels that are generated around a snippet have in common."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self, TypeVar
 
-from opsdk.declare.kernel import Request
+from opsdk.declare.kernel import MissingKernelError, Request
 from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Slot
 from opsdk.dtypes import HALF, DType
 from opsdk.native import codegen
 from opsdk.native.build import loader
+from opsdk.native.build.options import Flags, Paths, as_flags, as_libraries
+from opsdk.native.build.recipe import Recipe
 from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel, c_program
 from opsdk.native.snippet import Snippet, relocate
 from opsdk.runtime.backend import Program
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +29,9 @@ class GeneratedKernel(CKernel):
 
     body: Snippet
     preamble: Snippet
+    _: KW_ONLY
+    flags: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
 
     other_names: ClassVar[str] = ""
     """What else a snippet finds declared, for the message about a name that it did not find."""
@@ -39,8 +47,17 @@ class GeneratedKernel(CKernel):
     def uses_index(self) -> bool:
         return self.body.mentions("OPSDK_INDEX") or self.preamble.mentions("OPSDK_INDEX")
 
+    def with_options(self, flags: Flags, libraries: Paths) -> Self:
+        return replace(self, flags=as_flags(flags), libraries=as_libraries(libraries))
+
+    def _options(self) -> list[object]:
+        """Nothing if none were given, so that the keys of released packs still hold."""
+        options: list[object] = [self.flags, list(map(os.path.basename, self.libraries))]
+        return options if any(options) else []
+
     def fingerprint(self) -> object:
-        return "generated", self.is_elementwise, self.body.text, self.preamble.text
+        texts = self.body.text, self.preamble.text
+        return "generated", self.is_elementwise, *texts, *self._options()
 
     def identity(self, schema: Schema, types: Types) -> object:
         def slot(declared: Slot, dtypes: Sequence[DType]) -> object:
@@ -58,7 +75,15 @@ class GeneratedKernel(CKernel):
             list(map(slot, schema.outputs, types.outputs)),
             [[attr.name, attr.type_name] for attr in schema.attrs],
             schema.inplace,
+            *self._options(),
         ]
+
+    def build(self, schema: Schema, types: Types, make: Callable[[Recipe], T]) -> T:
+        def with_options(recipe: Recipe) -> T:
+            flags = (*recipe.flags, *self.flags)
+            return make(replace(recipe, flags=flags, libraries=self.libraries))
+
+        return super().build(schema, types, with_options)
 
     def revision(self, schema: Schema, types: Types) -> int:
         """Revision 0 misread bool bytes above 1, and rounded a double to a half twice."""
@@ -98,5 +123,9 @@ class GeneratedKernel(CKernel):
 @lru_cache(maxsize=512)
 def _program(kernel: GeneratedKernel, format: str, schema: Schema, types: Types) -> Program:
     if format != "c":
+        if kernel.flags or kernel.libraries:
+            raise MissingKernelError(
+                f"{kernel} has flags or libraries, so it needs a device that runs C"
+            )
         return Program(format, kernel.portable(schema, types))
     return c_program(loader.address_of(kernel.open(schema, types), "opsdk_main"), schema)

@@ -1,18 +1,16 @@
 """Compiled kernels. csrc/call/ launches them, and this tells it what it needs from Python."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import NoReturn, Self
 
 from opsdk import _call, errors
 from opsdk._native import ffi, lib
 from opsdk.dtypes import from_dlpack_type
-from opsdk.runtime import arrays, settings
-from opsdk.runtime.cores import usable_cores
+from opsdk.runtime import arrays, threads
 from opsdk.runtime.device import Device
 from opsdk.runtime.shapes import Shape
 
-_MOST_THREADS = 1024
 _ERRORS: dict[int, type[errors.OpError]] = {
     lib.OPSDK_INVALID_ARGUMENT: errors.InvalidArgumentError,
     lib.OPSDK_INVALID_TYPE: errors.InvalidTypeError,
@@ -30,7 +28,7 @@ class CFunction(partial[None]):
     attr_kinds: bytes
 
     def __new__(cls, address: int, attr_kinds: Sequence[int] = ()) -> Self:
-        _size_pool()
+        threads.size_pool()
         self = super().__new__(cls, _call.launch, address, bytes(attr_kinds))
         self.address, self.attr_kinds = self.args
         return self
@@ -39,17 +37,6 @@ class CFunction(partial[None]):
 def address_of(pointer: object) -> int:
     """Return the address in one of cffi's pointers."""
     return int(ffi.cast("uintptr_t", pointer))
-
-
-def thread_count() -> int:
-    """How many threads C kernels use: OPSDK_NUM_THREADS, or one for each usable core."""
-    default = min(usable_cores(), _MOST_THREADS)
-    return settings.count("OPSDK_NUM_THREADS", default, range(1, _MOST_THREADS + 1))
-
-
-@cache
-def _size_pool() -> None:
-    lib.opsdk_set_thread_count(thread_count())
 
 
 def _allocate(device: Device, code: int, bits: int, shape: Shape) -> arrays.Array:

@@ -8,9 +8,9 @@ from typing import Any
 from opsdk.call.op import Op
 from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
 from opsdk.native.build import loader
+from opsdk.native.build.options import StrPath, absolute_paths
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.build.stored_recipe import describe_recipe, recipe_contents, restore_recipe
-from opsdk.native.from_source import StrPath, absolute_paths
 from opsdk.native.paddle.diagnostics import explained
 from opsdk.native.paddle.library import ops_in
 from opsdk.native.paddle.op import Reduction

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
+from opsdk.native.build.options import StrPath, absolute_paths
 from opsdk.native.build.recipe import INCLUDE_DIR, Recipe, check_flags
-from opsdk.native.from_source import StrPath, absolute_paths
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Flags: TypeAlias = str | Sequence[str]
