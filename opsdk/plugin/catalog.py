@@ -47,7 +47,7 @@ class Catalog:
         self.adapters: list[Adapter] = []
         self._kernels: dict[Op, list[Registration]] = {}
         self._owners: dict[tuple[str, str], str] = {}
-        for step in self._add_names, self._add_kernels:
+        for step in self._add_names, self._add_yielding_ops, self._add_kernels:
             for plugin in working:
                 try:
                     step(plugin)
@@ -66,19 +66,31 @@ class Catalog:
             )
         self._owners[kind, name] = plugin.name
 
+    def _publish(self, plugin: Plugin, op: Op) -> None:
+        self._claim(plugin, "op", op.name)
+        self.ops[op.name] = op
+
     def _add_names(self, plugin: Plugin) -> None:
+        plugin.notes = []
         for backend in plugin.registry.added.backends:
             self._claim(plugin, "backend", backend.name)
             self.drivers[backend.name] = plugin.drivers[backend.name]
         for op in plugin.registry.added.ops:
-            self._claim(plugin, "op", op.name)
-            self.ops[op.name] = op
+            if op not in plugin.registry.added.yielding:
+                self._publish(plugin, op)
         for adapter in plugin.registry.added.adapters:
             self._claim(plugin, "adapter", adapter.name)
             self.adapters.append(adapter)
 
+    def _add_yielding_ops(self, plugin: Plugin) -> None:
+        added = plugin.registry.added
+        for op in (each for each in added.ops if each in added.yielding):
+            if owner := self._owners.get(("op", op.name)):
+                plugin.notes.append(f"its op {op.name!r} yields to that of the plugin {owner}")
+            else:
+                self._publish(plugin, op)
+
     def _add_kernels(self, plugin: Plugin) -> None:
-        plugin.notes = []
         for name, registration in plugin.registry.added.kernels:
             op = self.ops.get(name)
             if op is None:  # A backend may have kernels for an op pack that is not installed.

@@ -16,6 +16,8 @@ from opsdk.runtime.backend import Backend
 class Additions:
     backends: list[Backend] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
+    yielding: set[Op] = field(default_factory=set)
+    """Those of the ops that get only the names that no other plugin claims."""
     kernels: list[tuple[str, Registration]] = field(default_factory=list)
     """Each with the name of its op."""
     adapters: list[Adapter] = field(default_factory=list)
@@ -33,10 +35,15 @@ class Registry:
         _check_named(backend, Backend, "add_backend")
         self.added.backends.append(backend)
 
-    def add_op(self, op: Op) -> None:
-        """Publish an op as `opsdk.ops.NAME`."""
+    def add_op(self, op: Op, *, yields: bool = False) -> None:
+        """Publish an op as `opsdk.ops.NAME`.
+
+        An op that `yields` leaves the name to another plugin's op, and neither plugin fails.
+        """
         _check_named(op, Op, "add_op")
         self.added.ops.append(op)
+        if yields:
+            self.added.yielding.add(op)
 
     def add_kernel(
         self,
