@@ -99,7 +99,13 @@ class Catalog:
             kernel = registration.kernel
             if kernel.dtypes is None and op.declaration.dtypes:
                 kernel = replace(kernel, dtypes=op.declaration.dtypes)
-            kernel.check(op.schema)
+            try:
+                kernel.check(op.schema)
+            except OpError as error:
+                if not any(op in each.registry.added.yielding for each in self.plugins):
+                    raise
+                plugin.notes.append(f"its kernel for {name!r} is for another op: {error}")
+                continue
             self._kernels.setdefault(op, []).append(replace(registration, kernel=kernel))
 
     def _borrow_kernels(self, op: Op) -> None:
