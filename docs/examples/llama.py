@@ -5,13 +5,14 @@ that was written by hand.
 """
 
 import torch
+from torch import nn
+
 from opsdk_layers.cross_entropy import cross_entropy
 from opsdk_layers.dropout import dropout
 from opsdk_layers.rms_norm import rms_norm
 from opsdk_layers.rope import rope
 from opsdk_layers.softmax import softmax
 from opsdk_layers.swiglu import swiglu
-from torch import nn
 
 TOKENS, LENGTH, WIDTH, HEADS, DEPTH = 16, 16, 32, 2, 2
 HEAD = WIDTH // HEADS
