@@ -58,6 +58,7 @@ nav:
   - Reference:
       - declaring.md
       - calling.md
+      - rows.md
       - c-kernels.md
       - c-abi.md
       - devices.md
