@@ -74,7 +74,18 @@ print(ops.rms_norm(half, half.reshape([2])).numpy().astype(float).round(2).tolis
 print(ops.swiglu.grad_op(np.zeros(1), np.ones(1), np.ones(1))[0].tolist())
 print(ops.nms([[0.0, 0, 2, 2], [0, 0, 2, 2.1]], [0.1, 0.9]).tolist())
 print(ops.sequence_pool(np.ones((3, 1), "f4"), [0, 2, 3]).tolist())
+print(ops.cross_entropy.grad_op(np.zeros(2, "f4"), 1, np.ones((), "f4")).tolist())
 """
+
+
+def trim(package):
+    """Keep three derived layers with one dtype each, as the whole pack takes minutes to build."""
+    dtypes = {"rms_norm": "float16", "swiglu": "float64", "cross_entropy": "float32"}
+    for name, dtype in dtypes.items():
+        module, one = package / f"{name}.py", f"dispatch_types({dtype!r})"
+        module.write_text(module.read_text().replace("dispatch_floating_and_half_types", one))
+    hook, others = package / "__init__.py", "dropout|gelu|layer_norm|linear_scan|rope|softmax"
+    hook.write_text(re.sub(rf"(?m)^ +({others})\b.*\n", "", hook.read_text()))
 
 
 def another_python():
@@ -94,6 +105,7 @@ def another_python():
 
 def test_one_prebuilt_wheel_serves_two_pythons_with_no_compiler(developer, wheel, tmp_path):
     pack = copy_checkout(tmp_path / "source") / "plugins/layers"
+    trim(pack / "opsdk_layers")
     developer.run("opsdk", "prebuild", pack)
     module = pack / "opsdk_layers/swiglu.py"
     module.write_text(module.read_text() + "# An edit.\n")
@@ -109,4 +121,5 @@ def test_one_prebuilt_wheel_serves_two_pythons_with_no_compiler(developer, wheel
     there.pip("install", *wheel.parent.glob("*.tar.gz"), built)
     for environment in here, there:
         printed = environment.run("python", "-c", LAYERS, compiler=False)
-        assert printed.splitlines() == ["[[2.54, 4.53]]", "[0.5]", "[1]", "[[2.0], [1.0]]"]
+        expected = ["[[2.54, 4.53]]", "[0.5]", "[1]", "[[2.0], [1.0]]", "[0.5, -0.5]"]
+        assert printed.splitlines() == expected
