@@ -101,6 +101,7 @@ __all__ = [
     "errors",
     "fallback",
     "from_dlpack",
+    "generated_source",
     "get_num_threads",
     "hookimpl",
     "load",
@@ -119,6 +120,7 @@ _lookup.discover = _catalog
 
 # Names that most programs never use, and so should not pay for at import.
 _LAZY = {
+    "generated_source": "opsdk.debug.source",
     "load": "opsdk.native.paddle",
     "profile": "opsdk.debug.profiler",
     "sanitize": "opsdk.debug.sanitizer",
@@ -132,6 +134,7 @@ if _TYPE_CHECKING:
     from opsdk.debug.profiler import profile
     from opsdk.debug.sanitizer import sanitize
     from opsdk.debug.shadow import shadow
+    from opsdk.debug.source import generated_source
     from opsdk.native.paddle import load
 else:
 

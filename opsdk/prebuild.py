@@ -42,7 +42,9 @@ def prebuild(ops: Sequence[Op], root: Path) -> dict[str, list[str]]:
     built: dict[str, list[str]] = {}
     current: set[Path] = set()
     with failures.needing_room(root), prebuilt.listing_sources(root) if wanted else nullcontext():
-        for op, calls in itertools.chain.from_iterable(map(_with_grad_ops, wanted)):
+        for op, calls in (
+            link for each in wanted for link in _with_grad_ops(each, ALL, _DERIVED_ORDERS)
+        ):
             with named_errors(op.name):
                 for dtypes, files in _store(op, calls, root):
                     built.setdefault(op.name, []).append(dtypes)
@@ -51,6 +53,12 @@ def prebuild(ops: Sequence[Op], root: Path) -> dict[str, list[str]]:
             if file not in current and file.suffix in (".so", ".json"):
                 file.unlink()
     return built
+
+
+def likely_plans(op: Op, dtype: DType, orders: int) -> Iterator[tuple[Op, list[Plan]]]:
+    """Yield an op and its grad ops, each with the plans that would be prebuilt for a dtype."""
+    for each, calls in _with_grad_ops(op, DTypeSet([dtype]), orders):
+        yield each, [call.plan for call in calls]
 
 
 def _kernels(op: Op, root: Path) -> Iterator[tuple[CKernel, DTypeSet]]:
@@ -87,17 +95,19 @@ def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str
             yield types.of_inputs(op.schema), files
 
 
-def _with_grad_ops(first: Op) -> Iterator[tuple[Op, list[_Expected]]]:
+def _with_grad_ops(
+    first: Op, dtypes: DTypeSet, orders: int
+) -> Iterator[tuple[Op, list[_Expected]]]:
     """Yield an op with its own calls, and then each grad op with the calls that follow."""
     with named_errors(first.name):
-        calls = list(_own_calls(first))
+        calls = list(_own_calls(first, dtypes))
     yield first, calls
-    for primal, op in itertools.pairwise(grad_chain(first, derived=_DERIVED_ORDERS)):
+    for primal, op in itertools.pairwise(grad_chain(first, derived=orders)):
         gradient = primal.declaration.gradient
         assert gradient is not None
         forward = [each for each in calls if each.plan.dtype.kind not in "biu"]
         with named_errors(op.name):
-            calls = list(_own_calls(op)) if op.declaration.examples else []
+            calls = list(_own_calls(op, dtypes)) if op.declaration.examples else []
             for plan, attrs, is_certain in forward:
                 outputs = plan.outputs.map(lambda it: Spec(it.dtype, tuple(map(abs, it.shape))))
                 inputs = gradient.gather(plan.inputs, outputs, outputs)
@@ -107,10 +117,10 @@ def _with_grad_ops(first: Op) -> Iterator[tuple[Op, list[_Expected]]]:
         yield op, calls
 
 
-def _own_calls(op: Op) -> Iterator[_Expected]:
+def _own_calls(op: Op, dtypes: DTypeSet) -> Iterator[_Expected]:
     examples = op.declaration.examples
     listed = DTypeSet(name for each in op.declaration.kernels for name in each.dtypes.names)
-    for dtype in listed or ALL:
+    for dtype in (listed or ALL) & dtypes:
         calls = examples(np.random.default_rng(0), dtype) if examples else _plain_calls(op, dtype)
         for args, kwargs in calls:
             arguments = op.bind(args, kwargs)

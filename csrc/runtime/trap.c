@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <unwind.h>
 
 static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
 enum { SIGNAL_COUNT = sizeof SIGNALS / sizeof *SIGNALS, STACK_BYTES = 1 << 16, MOST_PARTS = 4 };
@@ -23,20 +25,33 @@ static void restore_handlers(void) {
   for (int k = 0; k < SIGNAL_COUNT; ++k) sigaction(SIGNALS[k], &displaced[k], NULL);
 }
 
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *frame, void *unused) {
+  volatile opsdk_outcome *outcome = &running->outcome;
+  int is_exact; /* Otherwise it is a return address, which follows the call. */
+  uintptr_t address = _Unwind_GetIPInfo(frame, &is_exact);
+  outcome->stack[outcome->depth++] = address - !is_exact;
+  bool is_full = outcome->depth == sizeof outcome->stack / sizeof *outcome->stack;
+  return is_full ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
 static void on_signal(int signal, siginfo_t *info, void *context) {
   if (!running) { /* Another thread's fault, which is for whoever would have had it. */
     restore_handlers();
     if (info->si_code <= 0 || signal == SIGTRAP) raise(signal); /* Any other will recur. */
     return;
   }
-  running->outcome.signal = signal;
-  running->outcome.address = (uintptr_t)info->si_addr;
+  if (!running->outcome.signal) { /* Walking a ruined stack may fault again, which ends the walk. */
+    running->outcome.signal = signal;
+    running->outcome.address = (uintptr_t)info->si_addr;
+    _Unwind_Backtrace(note_frame, NULL);
+  }
   siglongjmp(running->exit, 1);
 }
 
 /* Around each launch, because faulthandler displaces handlers that were installed once. */
 static void install(void) {
-  struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+  struct sigaction action = {.sa_sigaction = on_signal,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
   pthread_mutex_lock(&mutex);
   if (!users++)
     for (int k = 0; k < SIGNAL_COUNT; ++k) sigaction(SIGNALS[k], &action, &displaced[k]);

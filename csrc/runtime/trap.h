@@ -8,6 +8,9 @@ typedef struct {
   int32_t status; /* the kernel's, if it returned */
   int32_t signal; /* 0 if it returned */
   uintptr_t address;
+  int32_t depth;
+  uintptr_t
+      stack[32]; /* an address within the current instruction of each frame, innermost first */
 } opsdk_outcome;
 
 /* Runs `kernel` on this thread alone. What it held when it faulted is leaked. */

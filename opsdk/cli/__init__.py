@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import opsdk
-from opsdk.cli import checks, projects, reports
+from opsdk.cli import checks, projects, reports, source
 from opsdk.errors import OpError
 from opsdk.testing.op.check import SKIPPABLE
 
 COMMANDS = {
     "info": reports.show_info,
     "ops": reports.show_ops,
+    "show": source.show_source,
     "check": checks.check_ops,
     "conformance": checks.check_backend,
     "new": projects.start_project,
@@ -26,11 +27,17 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="opsdk", description=opsdk.__doc__)
     parser.add_argument("--version", action="version", version=f"opsdk {opsdk.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    info, ops, check, conformance, new, prebuild, cache = (
+    info, ops, show, check, conformance, new, prebuild, cache = (
         commands.add_parser(name, help=run.__doc__, description=run.__doc__)
         for name, run in COMMANDS.items()
     )
     ops.add_argument("names", nargs="*", metavar="OP", help="only these ops")
+    show.add_argument("target", metavar="OP_OR_FILE", help="a published op, a file or a module")
+    show.add_argument("--op", action="append", help="only this op of a file; may be repeated")
+    show.add_argument("--dtype", help="by default float32, or else the first that the op has")
+    show.add_argument(
+        "--grad", action="count", default=0, help="show the grad op; repeat it for a higher order"
+    )
     check.add_argument(
         "targets",
         nargs="+",

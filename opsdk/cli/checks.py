@@ -25,7 +25,7 @@ def _modules(targets: Sequence[str]) -> Iterator[ModuleType]:
             yield from map(import_target, packages or [target])
 
 
-def _chosen_ops(targets: Sequence[str], names: Sequence[str] | None) -> list[Op]:
+def chosen_ops(targets: Sequence[str], names: Sequence[str] | None) -> list[Op]:
     """By default, all but grad ops, which are checked with their forward ops."""
     ops = list(dict.fromkeys(op for module in _modules(targets) for op in ops_in(module)))
     if not ops:
@@ -58,7 +58,7 @@ def _check(op: Op, options: Namespace) -> Report:
 def check_ops(options: Namespace) -> int:
     """Check the ops of a Python file, a module, an op pack's folder, or Paddle C++ sources."""
     with stdout_reserved():
-        ops = _chosen_ops(options.targets, options.op)
+        ops = chosen_ops(options.targets, options.op)
     reports = []
     for op in ops:
         reports.append(_check(op, options))

@@ -64,7 +64,12 @@ class Guarded:
                 if edge == self.edges[-1]:
                     run.commit()
                     return 0
-        raise about(call.name, run.diagnosis(outcome))
+        error, locate = run.diagnosis(outcome), self.function.locate
+        if place := locate and locate(list(outcome.stack[0 : outcome.depth])):
+            error = SanitizerError(
+                f"{error.reason}\n  at {place}", error.kind, error.slot, error.element
+            )
+        raise about(call.name, error)
 
 
 class _Layout:

@@ -3,20 +3,22 @@
 import ctypes
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from opsdk.declare.kernel import ProgramKernel
 from opsdk.declare.schema import Schema
 from opsdk.errors import CompileError, OpError, UnavailableError
-from opsdk.native.build import loader, prebuilt
+from opsdk.native.build import debugging, loader, prebuilt
 from opsdk.native.build.recipe import Recipe
 from opsdk.native.codegen import Types
 from opsdk.runtime.backend import Program
 from opsdk.runtime.c_function import CFunction
+from opsdk.runtime.call_site import CallSite
 
 T = TypeVar("T")
 
@@ -62,14 +64,41 @@ class CKernel(ProgramKernel):
                     return make(self.build_recipe(schema, other))
             raise CompileError(self.explain(schema, types, str(error))) from None
 
+    def for_debugger(self, recipe: Recipe) -> Recipe:
+        """The recipe, with line tables that name the author's files."""
+        return debugging.with_line_tables(recipe, *["-O0"] * debugging.is_requested())
+
+    def place_of(self, line: CallSite) -> str | None:
+        """What to tell the author of a line in its line tables, if it is the author's."""
+        return str(line) if Path(line.filename).is_relative_to(self.home) else None
+
+    def program_at(self, address: int, schema: Schema, types: Types) -> Program:
+        """The program for one of its functions, which has been loaded."""
+        function = CFunction(address, [attr.kind for attr in schema.attrs])
+        function.locate = partial(self._locate, address, schema, types)
+        return Program("c", function)
+
+    def _locate(self, entry: int, schema: Schema, types: Types, stack: Sequence[int]) -> str | None:
+        def lines_of(recipe: Recipe) -> list[CallSite]:
+            return debugging.source_lines(self._as_loaded(recipe), entry, stack)
+
+        with suppress(OpError, OSError):  # The crash is reported even with no compiler or binutils.
+            return next(filter(None, map(self.place_of, self.build(schema, types, lines_of))), None)
+        return None
+
+    def _as_loaded(self, recipe: Recipe) -> Recipe:
+        is_debugged = debugging.is_requested() or debugging.is_watched()
+        return self.for_debugger(recipe) if is_debugged else recipe
+
     def open(self, schema: Schema, types: Types) -> ctypes.CDLL:
         """Its prebuilt library, or else a new one, or failing that an outdated prebuilt one."""
         identity = self.identity(schema, types)
-        if current := prebuilt.find(self.home, identity, self.revision(schema, types)):
+        current = prebuilt.find(self.home, identity, self.revision(schema, types))
+        if current and not debugging.is_requested():
             with suppress(CompileError):  # It may have been built for a newer system.
                 return loader.open_library(current)
         try:
-            return self.build(schema, types, loader.build_and_open)
+            return self.build(schema, types, lambda it: loader.build_and_open(self._as_loaded(it)))
         except OpError as error:
             if shipped := prebuilt.find(self.home, identity):
                 library = loader.open_library(shipped)
@@ -81,7 +110,3 @@ class CKernel(ProgramKernel):
                     f"has changed since. So {error}"
                 ) from None
             raise
-
-
-def c_program(address: int, schema: Schema) -> Program:
-    return Program("c", CFunction(address, [attr.kind for attr in schema.attrs]))

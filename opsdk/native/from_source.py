@@ -9,13 +9,14 @@ from typing import Any
 
 from opsdk.declare.kernel import Kernel, Request
 from opsdk.declare.schema import Schema, is_identifier
+from opsdk.dtypes import as_dtype
 from opsdk.errors import InvalidArgumentError, NotFoundError
 from opsdk.native.build import cache, loader
 from opsdk.native.build.options import StrPath, absolute_paths, as_flags, as_libraries
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.build.stored_recipe import describe_recipe, recipe_contents
 from opsdk.native.codegen import Types
-from opsdk.native.compiled import CKernel, c_program
+from opsdk.native.compiled import CKernel
 from opsdk.runtime.backend import Program
 
 
@@ -59,10 +60,12 @@ class SourceKernel(CKernel):
             library = self.open(request.schema, Types(request.dtype, (), ()))
             address = loader.address_of(library, self.symbol)
             self._loaded.update(address=address, recipe=describe_recipe(self.recipe))
-        return _program(self._loaded["address"], request.schema)
+        return _program(self, self._loaded["address"], request.schema)
 
 
-_program = lru_cache(maxsize=512)(c_program)
+@lru_cache(maxsize=512)
+def _program(kernel: SourceKernel, address: int, schema: Schema) -> Program:
+    return kernel.program_at(address, schema, Types(as_dtype("float32"), (), ()))  # Any will do.
 
 
 def c_source(

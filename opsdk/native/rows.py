@@ -21,6 +21,7 @@ from opsdk.declare.schema import Schema
 from opsdk.dtypes import FLOATING, DType, as_dtype
 from opsdk.errors import InvalidArgumentError, UnimplementedError
 from opsdk.native import codegen
+from opsdk.native.build import debugging
 from opsdk.native.build.options import Flags, Paths
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.codegen import Types
@@ -146,8 +147,9 @@ class RowKernel(FramedKernel):
         from opsdk.native import row_code
 
         _check_real(schema, types)
+        is_tuned = self.is_tuned and not debugging.is_requested()
         try:
-            if self.is_tuned and not (program := self.traced(schema, types)).wastes_work:
+            if is_tuned and not (program := self.traced(schema, types)).wastes_work:
                 return row_code.tuned(schema, types, self.rows, self.body, program)
         except InexpressibleError:
             pass  # It runs as it was written, or else the C compiler says what is wrong with it.

@@ -1,6 +1,7 @@
 """An author's C within a Python file, and compiler messages that point into that file."""
 
 import linecache
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from opsdk.runtime.call_site import CallSite
 
 # A word of code. Comments and quoted text match as well, so that the words within them do not.
 _WORD = re.compile(r"""//[^\n]*|/\*.*?\*/|(?P<q>["'])(?:\\.|.)*?(?P=q)|\w+""", re.DOTALL)
+_MARKED = re.compile(r'#line 1 "<(body|preamble)>"\n(.*?)\n\n#line 1 "<after the \1>"', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,15 @@ class Snippet:
 
     def locate(self, number: int) -> tuple[str, str]:
         """The place and the text of one of its lines."""
-        own = [line.strip() for line in self.text.split("\n")]
+        own = self.text.split("\n")
         index = max(0, min(number, len(own)) - 1)
+        if line := self.line_in_file(index):
+            return f"{self.site.filename}:{line}", own[index].strip()
+        return f"{self.site}: line {number} of the {self.role}", own[index].strip()
+
+    def line_in_file(self, index: int) -> int | None:
+        """The number in the author's file of its line `index`, if that is written there."""
+        own = [line.strip() for line in self.text.split("\n")]
         lines = linecache.getlines(self.site.filename)
 
         def likeness(candidate: int) -> tuple[int, int]:
@@ -62,9 +71,28 @@ class Snippet:
             return sum(text in line for text, line in pairs), -abs(start + 1 - self.site.line)
 
         candidates = [n for n, line in enumerate(lines) if own[index] and own[index] in line]
-        if not candidates:
-            return f"{self.site}: line {number} of the {self.role}", own[index]
-        return f"{self.site.filename}:{max(candidates, key=likeness) + 1}", own[index]
+        return max(candidates, key=likeness) + 1 if candidates else None
+
+
+def without_marks(source: str) -> str:
+    """Generated C as a person would read it."""
+    return _MARKED.sub(lambda found: found[2].strip("\n").rstrip(), source)
+
+
+def with_real_lines(source: str, snippets: Sequence[Snippet]) -> str:
+    """Generated C in which each line of a snippet is marked with its place in the author's file."""
+    by_role = {snippet.role: snippet for snippet in snippets}
+
+    def marked(found: re.Match[str]) -> str:
+        snippet, lines = by_role[found[1]], [""]
+        path = "".join(f"\\{byte:03o}" for byte in os.fsencode(snippet.site.filename))
+        for index, line in enumerate(found[2].split("\n")):
+            if line.strip() and not lines[-1].rstrip().endswith("\\"):
+                lines.append(f'#line {snippet.line_in_file(index) or snippet.site.line} "{path}"')
+            lines.append(line)
+        return "\n".join([*lines, "", f'#line 1 "<after the {snippet.role}>"'])
+
+    return _MARKED.sub(marked, source)
 
 
 def relocate(message: str, snippets: Sequence[Snippet]) -> str:

@@ -16,9 +16,10 @@ from opsdk.native.build import loader
 from opsdk.native.build.options import Flags, Paths, as_flags, as_libraries
 from opsdk.native.build.recipe import Recipe
 from opsdk.native.codegen import Types
-from opsdk.native.compiled import CKernel, c_program
-from opsdk.native.snippet import Snippet, relocate
+from opsdk.native.compiled import CKernel
+from opsdk.native.snippet import Snippet, relocate, with_real_lines
 from opsdk.runtime.backend import Program
+from opsdk.runtime.call_site import CallSite
 
 T = TypeVar("T")
 
@@ -85,6 +86,17 @@ class GeneratedKernel(CKernel):
 
         return super().build(schema, types, with_options)
 
+    def for_debugger(self, recipe: Recipe) -> Recipe:
+        (source,) = recipe.sources
+        text = with_real_lines(source.text or "", [self.body, self.preamble])
+        return super().for_debugger(replace(recipe, sources=(replace(source, text=text),)))
+
+    def place_of(self, line: CallSite) -> str | None:
+        for snippet in self.body, self.preamble:
+            if line.filename.endswith(f"<{snippet.role}>"):
+                return "\n    ".join(snippet.locate(line.line))
+        return str(line) if line.filename.endswith(self.body.site.filename) else None
+
     def revision(self, schema: Schema, types: Types) -> int:
         """Revision 0 misread bool bytes above 1, and rounded a double to a half twice."""
         reads_bools = any(dtype.kind == "b" for slot in types.inputs for dtype in slot)
@@ -128,4 +140,5 @@ def _program(kernel: GeneratedKernel, format: str, schema: Schema, types: Types)
                 f"{kernel} has flags or libraries, so it needs a device that runs C"
             )
         return Program(format, kernel.portable(schema, types))
-    return c_program(loader.address_of(kernel.open(schema, types), "opsdk_main"), schema)
+    address = loader.address_of(kernel.open(schema, types), "opsdk_main")
+    return kernel.program_at(address, schema, types)

@@ -60,7 +60,7 @@ def test_a_second_order_that_disagrees_with_the_first_is_caught():
 
 
 def test_the_sanitizer_finds_a_pointer_that_leaves_its_row(device):
-    kernel = opsdk.rowwise("(n),()->()", "const double *row = x; out = *(row + at);")
+    kernel = opsdk.rowwise("(n),()->()", "memcpy(&out, x + at, sizeof out);")
     op, x = make_op(kernel, ["X", "At"]), opsdk.to_tensor(np.ones((2, 3)), device)
     with opsdk.sanitize():
         assert values(op(x, opsdk.to_tensor(2, device))) == [1, 1]

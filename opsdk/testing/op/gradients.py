@@ -167,6 +167,8 @@ class _Loss:
         self._used = [n for n, slot in enumerate(weights.slots) if slot is not None]
         self.weights = self._joined(weights)
         self.base = self._joined(outputs)
+        self.is_finite = bool(np.isfinite([self.base, self._joined(forward.outputs)]).all())
+        """Whether the outputs are finite, in the op's own dtype as well as in the widest."""
         self.eps = _coarsest(self.inputs, outputs).eps
         self.rtol = _coarsest(forward.case.inputs, weights).rtol
 
@@ -198,6 +200,7 @@ class _Probe:
         self._loss, self._input, self._name = loss, position, name
         self._x = loss.inputs.tensors[position]
         self._values, self._claimed = _doubles(self._x), _doubles(grad)
+        self._grad_dtype = _reals(grad).dtype
         self._rng = seeded(name)
         unit = typical(self._x) or 1.0
         self._steps = max(loss.eps ** (1 / 3), 1e-5) * np.maximum(np.abs(self._values), unit / 4)
@@ -211,7 +214,7 @@ class _Probe:
     def search(self) -> bool:
         """Raise if an element is wrong, and return whether any could be judged."""
         usable = np.isfinite(self._values)
-        if not np.isfinite(self._loss.base).all():
+        if not self._loss.is_finite:
             usable &= np.isfinite(self._claimed)
         everything = np.flatnonzero(usable)
         if not everything.size:
@@ -266,6 +269,10 @@ class _Probe:
             slope, doubt = self._slope(position, each)
             if not doubt <= abs(slope) / 4 + self._atol + 4 * self._noise / each:
                 return False
+            if np.isinf(claimed) and claimed == np.array(slope + doubt * np.sign(slope)).astype(
+                self._grad_dtype
+            ):
+                return True  # The slope is beyond the dtype's range.
             if abs(claimed - slope) <= doubt + self._atol + self._rtol * abs(slope):
                 return True
         # A kernel may be too noisy for this step, or have stairs that it takes for a ramp.
