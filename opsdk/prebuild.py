@@ -42,9 +42,7 @@ def prebuild(ops: Sequence[Op], root: Path) -> dict[str, list[str]]:
     built: dict[str, list[str]] = {}
     current: set[Path] = set()
     with failures.needing_room(root), prebuilt.listing_sources(root) if wanted else nullcontext():
-        for op, calls in (
-            link for each in wanted for link in _with_grad_ops(each, ALL, _DERIVED_ORDERS)
-        ):
+        for op, calls in itertools.chain.from_iterable(map(_with_grad_ops, wanted)):
             with named_errors(op.name):
                 for dtypes, files in _store(op, calls, root):
                     built.setdefault(op.name, []).append(dtypes)
@@ -96,7 +94,7 @@ def _store(op: Op, calls: Sequence[_Expected], root: Path) -> Iterator[tuple[str
 
 
 def _with_grad_ops(
-    first: Op, dtypes: DTypeSet, orders: int
+    first: Op, dtypes: DTypeSet = ALL, orders: int = _DERIVED_ORDERS
 ) -> Iterator[tuple[Op, list[_Expected]]]:
     """Yield an op with its own calls, and then each grad op with the calls that follow."""
     with named_errors(first.name):

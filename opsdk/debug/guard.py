@@ -67,7 +67,7 @@ class Guarded:
         error, locate = run.diagnosis(outcome), self.function.locate
         if place := locate and locate(list(outcome.stack[0 : outcome.depth])):
             error = SanitizerError(
-                f"{error.reason}\n  at {place}", error.kind, error.slot, error.element
+                f"{error.reason}\nat {place}", error.kind, error.slot, error.element
             )
         raise about(call.name, error)
 

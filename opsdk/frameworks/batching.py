@@ -1,8 +1,9 @@
 """Whether one call on a batch does the work of a call on each of its examples, in any framework."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from opsdk.frameworks.backward import FrameworkTensor
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat
 from opsdk.runtime.shapes import Shape, Spec
@@ -11,30 +12,42 @@ Infer: TypeAlias = Callable[[Sequence[Shape]], Sequence[Spec]]
 """From the shape of each input tensor to the outputs."""
 
 
-def batched_shapes(
-    call: PureCall, examples: Sequence[Shape], size: int, infer: Infer
-) -> list[Shape] | None:
-    """Return the shape in which one call takes each tensor's batch, or None if it needs a loop.
+class OneCall(NamedTuple):
+    inputs: list[Shape]
+    """The shape in which each tensor's batch goes in: the batch is before all that broadcasts."""
+    padded: dict[int, Shape]
+    """The right shape for each output that comes back with axes of 1 after the batch."""
 
-    The batch goes before all the axes that broadcast. An output may have axes of 1 after it.
-    """
+    def stacked(self, outputs: Sequence[FrameworkTensor]) -> list[FrameworkTensor]:
+        return [
+            it.reshape(self.padded[n]) if n in self.padded else it for n, it in enumerate(outputs)
+        ]
+
+
+def one_call(call: PureCall, examples: Sequence[Shape], size: int, infer: Infer) -> OneCall | None:
+    """Return how to run a batch of examples of these shapes at once, or None if it needs a loop."""
     if (ranks := _row_ranks(call)) is None:
         return None
-    outputs = infer(examples)  # It refuses an example that would take the batch for its row.
     leading = [len(shape) - rank for shape, rank in zip(examples, ranks, strict=True)]
-    shapes = [
+    inputs = [
         (size, *[1] * (max(leading) - own), *shape)
         for shape, own in zip(examples, leading, strict=True)
     ]
+    if not call.op.declaration.inference.rows:
+        return OneCall(inputs, {})
+    outputs = infer(examples)  # It refuses an example that would take the batch for its row.
     try:
-        pairs = list(zip(infer(shapes), outputs, strict=True))
+        pairs = list(zip(infer(inputs), outputs, strict=True))
     except Exception:  # A shape function need not understand another axis.
         return None
-    is_stacked = (
-        whole.shape == (size, *[1] * (len(whole.shape) - len(one.shape) - 1), *one.shape)
-        for whole, one in pairs
-    )
-    return shapes if all(is_stacked) else None
+    padded = {}
+    for position, (whole, one) in enumerate(pairs):
+        ones = [1] * (len(whole.shape) - len(one.shape) - 1)
+        if whole.shape != (size, *ones, *one.shape):
+            return None
+        if ones:
+            padded[position] = (size, *one.shape)
+    return OneCall(inputs, padded)
 
 
 def summed_tensors(call: PureCall) -> list[int]:

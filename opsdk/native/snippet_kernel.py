@@ -94,7 +94,7 @@ class GeneratedKernel(CKernel):
     def place_of(self, line: CallSite) -> str | None:
         for snippet in self.body, self.preamble:
             if line.filename.endswith(f"<{snippet.role}>"):
-                return "\n    ".join(snippet.locate(line.line))
+                return "\n  ".join(snippet.locate(line.line))
         return str(line) if line.filename.endswith(self.body.site.filename) else None
 
     def revision(self, schema: Schema, types: Types) -> int:

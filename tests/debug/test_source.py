@@ -73,7 +73,7 @@ def test_a_crash_report_has_the_authors_line(layers, name, line):
     op = runpy.run_path(str(layers))[name]
     with opsdk.sanitize(), pytest.raises(SanitizerError) as caught:
         op([8.0])
-    assert f"\n  at {layers}:{line}\n" in str(caught.value)
+    assert f"\nat {layers}:{line}\n" in str(caught.value)
 
 
 def test_a_stack_that_cannot_be_walked_is_still_reported():

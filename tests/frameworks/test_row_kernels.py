@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import paddle
 import pytest
 import torch
 
@@ -121,7 +122,6 @@ def test_compiled_and_exported_programs_have_the_derived_gradient():
 
 
 def test_paddle_gets_the_derived_gradient():
-    paddle = pytest.importorskip("paddle")
     inputs = [paddle.to_tensor(it, stop_gradient=False) for it in (X, WEIGHT)]
     actual = [it.numpy() for it in paddle.grad(project(*inputs).sum(), inputs)]
     assert_close(actual, jax.grad(lambda *args: expected(*args).sum(), (0, 1))(X, WEIGHT))

@@ -75,7 +75,8 @@ def test_the_thread_count_overrides_the_environment_and_reaches_the_pool():
         import os, numpy as np, opsdk
         x, before = np.ones(1 << 20), len(os.listdir("/proc/self/task"))
         opsdk.set_num_threads(3)
-        opsdk.ops.less_than(x, x)
+        op = opsdk.build_op("op").Inputs(["X"]).Outputs(["Out"])
+        op.SetKernelFn(opsdk.c_kernel("OPSDK_PARALLEL_FOR(i, x_numel) out[i] = 0;")).Build()(x)
         print(opsdk.get_num_threads(), len(os.listdir("/proc/self/task")) - before)
     """
     assert run_python(code, OPSDK_NUM_THREADS=1).stdout == "3 2\n"

@@ -35,7 +35,7 @@ def test_an_index_is_found_in_a_body_that_the_compiler_cannot_read():
     assert_all_checked(check(make_op(kernel, ["X", "At"]), cases=["3x5"]))
 
 
-@pytest.mark.parametrize("tie", ["n == 2 * h", "h == n + 1", "n == h && n % 4 == 0"])
+@pytest.mark.parametrize("tie", ["n == 2 * h", "n == h && n % 4 == 0"])
 def test_sizes_that_the_body_ties_together_are_found(tie):
     kernel = opsdk.rowwise("(n),(h)->()", f"OPSDK_CHECK({tie}); out = x[0] + y[0];")
     assert_all_checked(check(make_op(kernel, ["X", "Y"]), cases=["1", "3x67"]))

@@ -11,7 +11,7 @@ from jax.interpreters import batching, mlir
 
 from opsdk.dtypes import ALL, DType, HostArray, as_dtype
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
-from opsdk.frameworks.batching import batched_shapes, summed_tensors
+from opsdk.frameworks.batching import one_call, summed_tensors
 from opsdk.frameworks.jax import lowering
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat
@@ -91,13 +91,11 @@ def _batch(
     examples = [
         batches[n].shape[1:] if n in batches else jnp.shape(it) for n, it in enumerate(arrays)
     ]
-    if shapes := batched_shapes(call, examples, size, outputs_for):
-        shared = {
-            n: jnp.broadcast_to(arrays[n], shapes[n]) for n in {*summed_tensors(call)} - {*batches}
-        }
-        results = bind(shared | {n: it.reshape(shapes[n]) for n, it in batches.items()})
-        pairs = zip(results, outputs_for(examples), strict=True)
-        outputs = [it.reshape(size, *spec.shape) for it, spec in pairs]
+    if whole := one_call(call, examples, size, outputs_for):
+        shared = {*summed_tensors(call)} - {*batches}
+        repeated = {n: jnp.broadcast_to(arrays[n], whole.inputs[n]) for n in shared}
+        padded = {n: batch.reshape(whole.inputs[n]) for n, batch in batches.items()}
+        outputs = whole.stacked(bind(repeated | padded))
     else:
         outputs = jax.lax.map(bind, batches)
     return outputs, [0] * len(outputs)

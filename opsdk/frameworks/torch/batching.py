@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from opsdk.errors import InvalidArgumentError
-from opsdk.frameworks.batching import batched_shapes
+from opsdk.frameworks.batching import one_call
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.tensors import torch_dtype
@@ -30,11 +30,10 @@ def map_batch(
         return infer(call, [it.new_empty(shape, device="meta") for it, shape in pairs]).tensors
 
     examples = [tuple(batch.shape[1:]) for batch in batches]
-    specs = outputs_for(examples)
-    if shapes := batched_shapes(call, examples, size, outputs_for):
-        outputs = operator(call, list(map(torch.reshape, batches, shapes)))
-        return [it.reshape(size, *spec.shape) for it, spec in zip(outputs, specs, strict=True)]
+    if whole := one_call(call, examples, size, outputs_for):
+        return whole.stacked(operator(call, list(map(torch.reshape, batches, whole.inputs))))
 
+    specs = outputs_for(examples)
     if any(-1 in spec.shape for spec in specs):
         raise InvalidArgumentError(
             f"{call.op.name}: an output's size depends on the data, so vmap cannot stack them"

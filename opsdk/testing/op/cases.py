@@ -140,7 +140,7 @@ def generated_case(
 
     def drawn(index: int) -> HostArray:
         own, full = input_dtype(op.declaration, index, dtype), (*next(shapes), *cores[index])
-        if index in index_inputs(op.declaration):  # Whichever axis it indexes, it is within it.
+        if index in index_inputs(op.declaration) and own.kind in "iu":  # Valid for any axis.
             return np.asarray(rng.integers(0, min(max(shortest, 1), np.iinfo(own).max), full, own))
         return sample(rng, full, own, flavours)
 

@@ -269,10 +269,9 @@ class _Probe:
             slope, doubt = self._slope(position, each)
             if not doubt <= abs(slope) / 4 + self._atol + 4 * self._noise / each:
                 return False
-            if np.isinf(claimed) and claimed == np.array(slope + doubt * np.sign(slope)).astype(
-                self._grad_dtype
-            ):
-                return True  # The slope is beyond the dtype's range.
+            furthest = np.array(slope + np.copysign(doubt, slope)).astype(self._grad_dtype)
+            if np.isinf(claimed) and claimed == furthest:  # The slope is beyond the dtype's range.
+                return True
             if abs(claimed - slope) <= doubt + self._atol + self._rtol * abs(slope):
                 return True
         # A kernel may be too noisy for this step, or have stairs that it takes for a ramp.
