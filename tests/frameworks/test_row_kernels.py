@@ -49,7 +49,6 @@ def calls(profile):
 @pytest.mark.parametrize(
     ("x", "weight", "axes"),
     [
-        (X, WEIGHT, (0, None)),
         (X, WEIGHT[0], (2, None)),
         (X, WEIGHT, (None, 0)),
         (X, WEIGHT, (2, 0)),

@@ -102,7 +102,7 @@ def test_a_parallel_sum_is_accurate_and_the_same_on_any_threads(dtype, threads, 
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "int8"])
-def test_atomic_adds_lose_nothing(dtype, threads, compiler):
+def test_atomic_adds_lose_nothing(dtype, threads):
     body = """
         memset(out, 0, out_numel * sizeof *out);
         OPSDK_PARALLEL_FOR(i, x_numel) OPSDK_ATOMIC_ADD(out, i % 3, OPSDK_LOAD(x, i));"""
