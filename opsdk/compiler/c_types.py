@@ -1,5 +1,7 @@
 """C's arithmetic types as NumPy's dtypes, with C's rules for mixing them."""
 
+import ast
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,13 +53,13 @@ def converted(value: float, dtype: DType) -> float:
     return (int(value) - least) % span + least
 
 
-def literal(text: str) -> tuple[float, DType] | None:
-    """Return the value and the type of a number as C spells it."""
+def literal(text: str) -> tuple[float, DType]:
+    """Return the value and the type of a constant as C spells it, or raise `ValueError`."""
+    if re.fullmatch(r"""'([ -~]|\\([0-7]{1,3}|x[0-9a-fA-F]{2}|[abfnrtv\\'"]))'""", text):
+        return converted(ord(ast.literal_eval(text)), CHAR), INT
     text = text.lower()
     is_hex = text.startswith("0x")
     if ("p" in text) if is_hex else ("." in text or "e" in text):
-        if text.endswith("l"):
-            return None
         value = (float.fromhex if is_hex else float)(text.removesuffix("f"))
         return value, FLOAT if text.endswith("f") else DOUBLE
     digits = text.rstrip("ul")
@@ -66,4 +68,4 @@ def literal(text: str) -> tuple[float, DType] | None:
         is_allowed = dtype.kind == "u" if "u" in text else dtype is not UINT or digits[0] == "0"
         if is_allowed and converted(whole, dtype) == whole:
             return whole, dtype
-    return None
+    raise ValueError(text)

@@ -13,6 +13,7 @@ from opsdk.compiler.graph import (
     apply,
     both,
     cast,
+    count_of,
     either,
     given,
     select,
@@ -30,7 +31,6 @@ from opsdk.dtypes import DType
 
 _LINEAR = ("+", "-", "neg", "cast", "select")
 _MOST_FACTORS = 8
-_MOST_CONDITIONS = 8
 
 
 class Adjoint(NamedTuple):
@@ -50,13 +50,19 @@ class Adjoint(NamedTuple):
         return both(self.mask, self.reach)
 
     def masked(self, known: Node | None = None) -> Node:
-        return select(self.mask if known is None else given(known, self.mask), self.value, 0)
+        known = _are_occupied(self.mask.graph.true if known is None else known, self.value.axes)
+        return select(given(known, self.mask), self.value, 0)
 
     def map(self, function: Callable[[Node], Node]) -> "Adjoint":
         return Adjoint(*map(function, self))
 
 
 Terms: TypeAlias = dict[Node, list[Adjoint]]
+
+
+def _are_occupied(condition: Node, axes: Axes) -> Node:
+    """Add that none of the axes is empty. A loop that never runs is a branch not taken."""
+    return both(condition, *(count_of(axis) > 0 for axis in axes))
 
 
 def derive(
@@ -77,7 +83,8 @@ def derive(
     for name, gradient in wanted.items():
         source = inputs[name]
         found = terms[source] if source.is_real else []
-        value = _total(found).masked() if found else graph.const(0, source.dtype)
+        known = _are_occupied(graph.true, source.axes)
+        value = _total(found).masked(known) if found else graph.const(0, source.dtype)
         outputs[gradient] = Output(source.axes, value)
     return replace(program, inputs=inputs, outputs=outputs)
 
@@ -96,10 +103,8 @@ def _total(terms: Sequence[Adjoint]) -> Adjoint:
         return terms[0]
     mask = shared(*(term.mask for term in terms))
     value = reduce(Node.__add__, (term.masked(mask) for term in terms))
-    reaches = list(dict.fromkeys(given(mask, term.where) for term in terms))
-    if len(reaches) <= _MOST_CONDITIONS or mask.graph.true in reaches:
-        return Adjoint(value, mask, reduce(either, sorted(reaches, key=lambda it: it.id)))
-    return Adjoint(value, mask, reduce(lambda a, b: apply("or", a, b), reaches))
+    reaches = {given(mask, term.where) for term in terms}
+    return Adjoint(value, mask, reduce(either, sorted(reaches, key=lambda it: it.id)))
 
 
 def _gathered(adjoint: Adjoint, over: Axes, onto: Mapping[Node, Node] | None = None) -> Adjoint:
@@ -108,8 +113,8 @@ def _gathered(adjoint: Adjoint, over: Axes, onto: Mapping[Node, Node] | None = N
         return adjoint
     mask = steady(adjoint.mask, over)
     value, factors = _factored(adjoint.value, over, _MOST_FACTORS * (not onto))
-    total = fold("sum", select(given(mask, adjoint.mask), value, 0), over, onto)
-    where = given(mask, adjoint.where)
+    total = fold("sum", adjoint._replace(value=value).masked(mask), over, onto)
+    where = given(mask, _are_occupied(adjoint.where, over))
     kept = steady(where, over)
     rest = given(kept, where)
     reach = kept if rest.is_const(True) and not onto else both(kept, fold("max", rest, over, onto))

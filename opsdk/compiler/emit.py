@@ -99,11 +99,13 @@ class _Printer:
     def outermost(self, steps: Iterable[Step]) -> None:
         """Memory is declared ahead of the outermost step that uses it, and so outside any loop."""
         for step in steps:
-            start = len(self.lines)
+            start, earlier = len(self.lines), self._values
+            self._values = earlier.new_child()  # A size cannot use the names that come after it.
             self._step(step)
-            own = self.lines[start:]
+            own, names, self._values = self.lines[start:], self._values.maps[0], earlier
             del self.lines[start:]
             self._declare()
+            self._values.update(names)
             self.lines += own
 
     def _declare(self) -> None:

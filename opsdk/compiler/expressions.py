@@ -1,6 +1,5 @@
 """C's expressions, run on nodes in place of numbers."""
 
-import ast
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ import numpy as np
 from pycparser import c_ast
 
 from opsdk.compiler import c_types, library
-from opsdk.compiler.c_types import BOOL, CHAR, INDEX, INT, SIZE
+from opsdk.compiler.c_types import BOOL, INDEX, INT, SIZE
 from opsdk.compiler.graph import (
     Axes,
     Graph,
@@ -155,10 +154,10 @@ class Evaluator(ABC):
     def _constant(self, syntax: c_ast.Constant) -> Value:
         if syntax.type == "string":
             return str(syntax.value)
-        if syntax.type == "char":
-            return cast(self.graph.const(ord(ast.literal_eval(syntax.value)), CHAR), INT)
-        found = c_types.literal(syntax.value)
-        return self.graph.const(*found) if found else self.refuse(f"{syntax.value} is too wide")
+        try:
+            return self.graph.const(*c_types.literal(syntax.value))
+        except (ValueError, OverflowError):
+            self.refuse(f"{syntax.value:.40} is too wide; write a double, an integer or one char")
 
     def _designated(self, syntax: c_ast.Node) -> Place | Value:
         if isinstance(syntax, c_ast.ID):

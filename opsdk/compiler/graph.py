@@ -19,6 +19,7 @@ from opsdk.compiler.source import InexpressibleError, Line
 from opsdk.dtypes import DType
 
 MOST_NODES = 500_000
+_MOST_PARTS = 12
 
 Axes: TypeAlias = tuple["Node", ...]
 Operand: TypeAlias = "Node | float"
@@ -246,7 +247,17 @@ def both(first: Node, *others: Node) -> Node:
         if each not in known:
             first = graph.node("and", BOOL, (first, each)) if known else each
             known.add(each)
-    return first
+    return _sealed(first, known)
+
+
+def _sealed(condition: Node, parts: Collection[Node]) -> Node:
+    """A condition of many parts becomes one, so that reasoning about any takes a bounded time."""
+    return apply("stop", condition) if len(parts) > _MOST_PARTS else condition
+
+
+def _disjuncts(condition: Node) -> list[Node]:
+    below = walk([condition], lambda node: node.args if node.op == "or" else ())
+    return [node for node in below if node.op != "or"]
 
 
 def given(known: Node, condition: Node) -> Node:
@@ -276,7 +287,10 @@ def either(a: Node, b: Node) -> Node:
     a, b = given(common, a), given(common, b)
     b = b if a is graph.true else given(negation(a), b)
     a = a if b is graph.true else given(negation(b), a)
-    return common if graph.true in (a, b) else both(common, graph.node("or", BOOL, (a, b)))
+    if graph.true in (a, b):
+        return common
+    union = graph.node("or", BOOL, (a, b))
+    return both(common, _sealed(union, _disjuncts(union)))
 
 
 def negation(condition: Node) -> Node:
@@ -284,6 +298,5 @@ def negation(condition: Node) -> Node:
     if condition.op == "const":
         return graph.false if condition.detail else graph.true
     if condition.op == "or":
-        parts = walk([condition], lambda node: node.args if node.op == "or" else ())
-        return both(*(negation(each) for each in parts if each.op != "or"))
+        return both(*map(negation, _disjuncts(condition)))
     return condition.args[0] if condition.op == "not" else graph.node("not", BOOL, (condition,))

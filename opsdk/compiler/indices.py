@@ -90,9 +90,9 @@ def as_constant(terms: Polynomial) -> int | None:
     return terms.get((), 0) if terms.keys() <= {()} else None
 
 
-def _is_natural(atom: Node) -> bool:
-    if atom.op in ("/", "%", "cast"):
-        return atom.dtype.itemsize >= 4 and all(map(_is_natural, atom.args))
+def _is_natural(atom: Node, depth: int = 6) -> bool:
+    if atom.op in ("/", "%", "cast") and depth:
+        return atom.dtype.itemsize >= 4 and all(_is_natural(it, depth - 1) for it in atom.args)
     return atom.op in ("size", "axis") or (atom.op == "const" and atom.detail > 0)
 
 

@@ -57,6 +57,7 @@ _PROTOTYPES = {
     "rrr": "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder",
     "rrrr": "fma",
     "rir": "ldexp scalbn",
+    "rlr": "scalbln",
     "irr": "jn yn",
     "ri": "ilogb",
     "rl": "llrint llround lrint lround",

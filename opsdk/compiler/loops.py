@@ -7,7 +7,7 @@ from pycparser import c_ast
 
 from opsdk.compiler.c_types import BOOL, INDEX
 from opsdk.compiler.graph import Node, both, cast, count_of, negation, select, walk
-from opsdk.compiler.indices import is_within, simplified, split
+from opsdk.compiler.indices import at_least, is_within, simplified, split
 from opsdk.compiler.memory import Array, LoopedArray
 from opsdk.compiler.parse import assigned, descendants, mentioned
 from opsdk.compiler.recurrences import State, solve
@@ -16,6 +16,7 @@ from opsdk.compiler.tensors import Substitution, fold
 from opsdk.compiler.values import Path, Pointer, Reference, Variable, join
 
 _ADVICE = "write it as `for (int i = start; i < stop; i += step)`, with a fixed stop and step"
+_ENDLESS = '"this loop never ends"'
 
 
 class _Range(NamedTuple):
@@ -136,22 +137,23 @@ class Tracer(Interpreter):
         if not count.axes:
             return self.graph.axis(count, self.axes), self.graph.true
         bounds = (it for it in map(count_of, self.axes) if is_within(count, it + 1))
-        axis = self.graph.axis(next(bounds, None) or fold("max", count, count.axes), self.axes)
+        longest = next(bounds, None) or at_least(fold("max", count, count.axes), 0)
+        axis = self.graph.axis(longest, self.axes)
         return axis, axis < count
 
     def _range(self, syntax: c_ast.For) -> _Range:
         steps = syntax.next.exprs if isinstance(syntax.next, c_ast.ExprList) else [syntax.next]
         tests = list(_tests(syntax.cond))
         for step in steps:
-            for test in tests:
-                names = assigned(step) & mentioned(test).keys()
+            for position, test in enumerate(tests):
+                # A test ahead of the counter's is made once more than the body is run.
+                names = assigned(step, *tests[:position])
                 others = [syntax.stmt, *(it for it in (*steps, *tests) if it is not step)]
                 variables, arrays = self._changed_by(*others)
                 read = [self.names.get(name) for name in mentioned(step, test)]
                 held = [getattr(it, "array", None) or getattr(it, "variable", it) for it in read]
-                if len(names) == 1 and not any(
-                    it is own for it in held for own in (*variables, *arrays)
-                ):
+                is_fixed = not any(it is own for it in held for own in (*variables, *arrays))
+                if len(names) == 1 and names <= mentioned(test).keys() and is_fixed:
                     found = self._measured(self.place(c_ast.ID(*names)), step, test)
                     if found is not None:
                         return _Range(*found, [each for each in tests if each is not test])
@@ -182,9 +184,13 @@ class Tracer(Interpreter):
         slope, offset = room
         gap, rate = simplified(offset + start * slope), simplified(stride * -slope)
         if holds.op == "!=":
-            is_unit = rate.is_const(1) or rate.is_const(-1)
-            return (counter, start, stride, simplified(gap * rate)) if is_unit else None
-        self.fail_if(both(gap > 0, rate <= 0), '"this loop never ends"')
+            if not (rate.is_const(1) or rate.is_const(-1)):
+                return None
+            self.fail_if(gap * rate < 0, _ENDLESS)
+            return counter, start, stride, simplified(gap * rate)
+        if rate.op == "const" and rate.detail <= 0:  # It ends by a break, or by wrapping around.
+            return None
+        self.fail_if(both(gap > 0, rate <= 0), _ENDLESS)
         return counter, start, stride, simplified(gap + rate - 1) / rate
 
     def _stride(self, moved: Node, unknown: Node) -> Node | None:

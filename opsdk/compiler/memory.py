@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -37,7 +38,14 @@ Index: TypeAlias = tuple[Node, ...]
 Reader: TypeAlias = Callable[[Node, Index], Node]
 """Gives the value of a peek, from the peek and what its index has become."""
 
+Spot: TypeAlias = tuple[int, ...] | None
+"""An index that is all constants. Two are told apart at a glance, which unrolled code needs."""
+
 _MOST_DELAY = 8
+
+
+def _spot(index: Index) -> Spot:
+    return tuple(it.detail for it in index) if all(it.op == "const" for it in index) else None
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,10 @@ class Write:
     def map(self, function: Callable[[Node], Node]) -> "Write":
         index = tuple(map(function, self.index))
         return replace(self, index=index, guard=function(self.guard), value=function(self.value))
+
+    @cached_property
+    def spot(self) -> Spot:
+        return _spot(self.index)
 
     def nodes(self) -> Index:
         return *self.index, self.guard, self.value
@@ -86,8 +98,9 @@ class Array:
     def load(self, index: Index, known: Node) -> Node:
         """Return an element, for a place in the code where the condition `known` holds."""
         writes: list[tuple[Layer, list[Node]]] = []
-        value = None
-        for layer in reversed(self.layers):
+        value, spot = None, _spot(index)
+        for whole in reversed(self.layers):
+            layer = tuple(whole[at] for at in _near(whole, spot))
             hits = [given(known, self._at("max", it, it.guard, index)) for it in layer]
             writes.append((layer, hits))
             if any(hit.is_const(True) and not it.adds for it, hit in zip(layer, hits, strict=True)):
@@ -138,7 +151,7 @@ class Array:
     def append(self, layer: Layer) -> None:
         joined = list(self.layers[-1]) if self.layers else []
         for new in layer:
-            met = [at for at, old in enumerate(joined) if not new.is_apart_from(old)]
+            met = [at for at in _near(joined, new.spot) if not new.is_apart_from(joined[at])]
             if len(met) == 1 and (both_ := _merged(joined[met[0]], new)):
                 joined[met[0]] = both_
             elif new.adds or not met:
@@ -170,6 +183,11 @@ class Array:
             return replace(write, guard=both(write.guard, *rivals))
 
         return [tuple(lasting(*each) for each in timed)]
+
+
+def _near(writes: Sequence[Write], spot: Spot) -> list[int]:
+    """Return the positions of the writes that may go to a spot."""
+    return [at for at, it in enumerate(writes) if not (spot and it.spot) or it.spot == spot]
 
 
 def _merged(old: Write, new: Write) -> Write | None:

@@ -65,6 +65,18 @@ def parse(body: str, preamble: str = "") -> Syntax:
     return Syntax(declared, function.body)
 
 
+def as_for(loop: c_ast.While) -> c_ast.For | None:
+    """Return a `while` whose last statement is a step, as the `for` that does the same."""
+    *body, step = getattr(loop.stmt, "block_items", None) or [loop.stmt]
+    inside = list(descendants(*body))
+    declared = {each.name for each in inside if isinstance(each, c_ast.Decl)}
+    may_skip = any(isinstance(each, c_ast.Continue) for each in inside)
+    is_step = isinstance(step, c_ast.UnaryOp | c_ast.Assignment | c_ast.ExprList)
+    if may_skip or not is_step or not declared.isdisjoint(mentioned(step)):
+        return None
+    return c_ast.For(None, loop.cond, step, c_ast.Compound(body))
+
+
 def line_of(syntax: c_ast.Node) -> Line | None:
     return syntax.coord and Line(syntax.coord.file, syntax.coord.line)
 

@@ -94,6 +94,7 @@ RULES: dict[str, tuple[Callable[..., Node] | None, ...]] = {
         lambda g, r, x, y: g * y * apply("pow", x, y - 1),
         lambda g, r, x, y: g * r * log(x),
     ),
+    "scalbln": (lambda g, r, x, n: apply("scalbln", g, n), None),
     "sigmoid": (lambda g, r, x: g * r * (1 - r),),
     "sin": (lambda g, r, x: g * cos(x),),
     "sinh": (lambda g, r, x: g * cosh(x),),

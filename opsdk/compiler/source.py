@@ -58,6 +58,6 @@ def check_size(role: str, text: str) -> None:
         )
     depth = 0
     for token in tokens(text):
-        depth += (token in "([{") - (token in ")]}")
+        depth = max(depth + (token in "([{") - (token in ")]}"), 0)
         if depth > MOST_NESTING:
             raise InvalidArgumentError(f"the {role} nests brackets more than {MOST_NESTING} deep")

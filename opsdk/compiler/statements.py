@@ -13,7 +13,7 @@ from opsdk.compiler.expressions import Evaluator
 from opsdk.compiler.graph import Graph, Node, both, cast, either, negation
 from opsdk.compiler.indices import simplified
 from opsdk.compiler.memory import Array, Index, Write
-from opsdk.compiler.parse import as_text, line_of
+from opsdk.compiler.parse import as_for, as_text, line_of
 from opsdk.compiler.source import InexpressibleError
 from opsdk.compiler.values import Path, Pointer, Reference, Value, Variable, join
 
@@ -46,6 +46,9 @@ class Interpreter(Evaluator):
     def scope(self) -> Iterator[None]:
         self.names = self.names.new_child()
         yield
+        for each in self.names.maps[0].values():
+            if isinstance(each, Variable):
+                self.path.values.pop(each, None)
         self.names = self.names.parents
 
     def variable(self, value: Node) -> Variable:
@@ -93,6 +96,8 @@ class Interpreter(Evaluator):
                 self.run(syntax.stmt)
                 self.path = join([self.path, *self.exits.breaks, *self.exits.continues])
                 self.exits = outer
+            case c_ast.While() if counted := as_for(syntax):
+                self.loop(counted)
             case c_ast.While() | c_ast.DoWhile() | c_ast.Goto() | c_ast.Label():
                 self.refuse(
                     "the number of iterations is not known in advance; "
@@ -127,8 +132,10 @@ class Interpreter(Evaluator):
 
     def invoke(self, function: c_ast.FuncDef, arguments: Sequence[Value]) -> Value:
         name, prototype = function.decl.name, function.decl.type
+        if not isinstance(prototype, c_ast.FuncDecl):
+            self.refuse(f"{name} has no list of parameters")
         listed = prototype.args.params if prototype.args else []
-        parameters = [each for each in listed if getattr(each, "name", None)]
+        parameters = [each for each in listed if isinstance(each, c_ast.Decl) and each.name]
         if len(parameters) != len(arguments):
             self.refuse(f"{name} takes {len(parameters)} arguments")
         self._calls += 1
@@ -170,11 +177,13 @@ class Interpreter(Evaluator):
         declarator = syntax.type
         if isinstance(declarator, c_ast.Enum):
             value = self.graph.const(-1, INT)
-            for each in declarator.values.enumerators:
+            for each in declarator.values or ():
                 value = cast(self.number(each.value), INT) if each.value else value + 1
                 self.names[each.name] = value
         elif isinstance(syntax, c_ast.Typedef):
             self.names[syntax.name] = self.type_of(declarator)
+        elif "extern" in syntax.storage:
+            self.refuse(f"'{syntax.name}' is defined elsewhere; give it its value here")
         elif is_static and "const" not in syntax.quals:
             self.refuse(f"'{syntax.name}' would outlast its row; make it const, or a local")
         elif isinstance(declarator, c_ast.ArrayDecl):
@@ -215,7 +224,7 @@ class Interpreter(Evaluator):
 
     def _switch(self, syntax: c_ast.Switch) -> None:
         subject, entry, outer = self.integer(self.number(syntax.cond)), self.path, self.exits
-        cases = getattr(syntax.stmt, "block_items", None) or []
+        cases = getattr(syntax.stmt, "block_items", [syntax.stmt]) or []
         if not all(isinstance(each, c_ast.Case | c_ast.Default) for each in cases):
             self.refuse("a switch must start with a case")
         hits = {

@@ -59,7 +59,8 @@ def join(paths: Sequence[Path]) -> Path:
     common = shared(last.guard, *(path.guard for path in others))
     values = dict(last.values)
     for path in reversed(others):
-        condition, own = given(common, path.guard), path.values
-        for variable in [it for it, value in values.items() if own.get(it, value) is not value]:
-            values[variable] = select(condition, own[variable], values[variable])
+        condition = given(common, path.guard)
+        for variable, value in path.values.items():
+            if values.setdefault(variable, value) is not value:
+                values[variable] = select(condition, value, values[variable])
     return Path(reduce(either, (path.guard for path in others), last.guard), values)
