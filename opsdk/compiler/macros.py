@@ -1,16 +1,21 @@
 """As much of the preprocessor as a kernel usually needs. It keeps each token on its line."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opsdk.compiler.source import (
     MOST_CHARACTERS,
     InexpressibleError,
     Line,
+    arguments,
     bracketed,
     is_blank,
     tokens,
 )
+
+_COST_OF_A_USE = 16  # It takes about as long as so many tokens.
 
 
 class _Macro(NamedTuple):
@@ -19,11 +24,15 @@ class _Macro(NamedTuple):
 
 
 class Preprocessor:
-    """Expands `#define`s. It passes over `#include` and `#pragma`, and refuses the rest."""
+    """Expands `#define`s. It passes over `#include` and `#pragma`, and refuses the rest.
 
-    def __init__(self) -> None:
+    One that is not exact refuses nothing, and keeps both arms of an `#if`.
+    """
+
+    def __init__(self, *, is_exact: bool = True) -> None:
+        self._is_exact = is_exact
         self._macros: dict[str, _Macro] = {}
-        self._budget = 4 * MOST_CHARACTERS
+        self._budget = 4 * MOST_CHARACTERS if is_exact else math.inf
         self._line = Line("", 0)
 
     def __call__(self, role: str, text: str) -> str:
@@ -55,40 +64,36 @@ class Preprocessor:
                 self._macros[name] = _Macro(None, [first, *rest])
         elif directive == "undef":
             self._macros.pop(name, None)
-        elif directive not in ("include", "pragma"):
+        elif self._is_exact and directive not in ("include", "pragma"):
             raise InexpressibleError(f"#{directive} is not followed; write `if`", self._line)
 
-    def _expanded(self, code: Sequence[str], hidden: frozenset[str]) -> Iterator[str]:
-        self._budget -= len(code)
+    def _expanded(self, code: Sequence[str], hidden: frozenset[str]) -> list[str]:
+        self._budget -= len(code) + _COST_OF_A_USE
         if self._budget < 0:
             raise InexpressibleError("its macros expand too far; use functions", self._line)
+        done: list[str] = []
         rest = iter(code)
         for token in rest:
             macro = None if token in hidden else self._macros.get(token)
             if macro is None:
-                yield token
+                done.append(token)
                 continue
             inside: list[str] = []
             if macro.parameters is not None:
                 if (following := next((it for it in rest if it != " "), "")) != "(":
-                    yield from (token, " ", following)
+                    done += token, " ", following
                     continue
                 inside = bracketed(rest)
-            named = self._arguments(macro, inside, hidden)
-            replaced = [it for word in macro.replacement for it in named.get(word, [word])]
-            yield from (" ", *self._expanded(replaced, hidden | {token}), " ")
-            yield from "\n" * inside.count("\n")
+            given = arguments([" " if each == "\n" else each for each in inside])
+            replaced = _replaced(macro, [self._expanded(each, hidden) for each in given])
+            done += " ", *self._expanded(replaced, hidden | {token}), " "
+            done += "\n" * inside.count("\n")
+        return done
 
-    def _arguments(
-        self, macro: _Macro, inside: Sequence[str], hidden: frozenset[str]
-    ) -> Mapping[str, Sequence[str]]:
-        arguments: list[list[str]] = [[]]
-        depth = 0
-        for token in inside:
-            depth += (token == "(") - (token == ")")
-            if token == "," and not depth:
-                arguments.append([])
-            else:
-                arguments[-1].append(" " if token == "\n" else token)
-        expanded = (list(self._expanded(each, hidden)) for each in arguments)
-        return dict(zip(macro.parameters or (), expanded, strict=False))
+
+def _replaced(macro: _Macro, given: Sequence[Sequence[str]]) -> list[str]:
+    parameters = macro.parameters or ()
+    rest = [token for each in given[len(parameters) - 1 :] for token in (",", *each)][1:]
+    named = dict(zip(parameters, given, strict=False), __VA_ARGS__=rest)
+    words = [it for word in macro.replacement for it in named.get(word, [word])]
+    return tokens(re.sub(" *## *", "", "".join(words))) if "##" in words else words

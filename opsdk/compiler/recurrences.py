@@ -1,5 +1,6 @@
 """What the states that a loop carries come to: sums, extremes, delays, or else scans."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -161,16 +162,20 @@ def _extreme(axis: Node, carry: Node, state: State) -> Node | None:
         if new.args[1] is carry and carry.is_real:
             return _since_nan(kind, axis, value, state.first) if taken is graph.true else None
     found = fold(kind, select(taken, value, identity(kind, value.dtype)), (axis,))
-    first, is_empty = state.first, count_of(axis) <= 0
-    if new.op != "select" and not (first.op == "const" and first.detail == first.detail):
-        seen = fold("max", both(taken, apply("==", value, value)), (axis,))
-        found = select(seen, found, float("nan"))  # fmax of nothing but NaN is NaN.
+    first = state.first
     if first.is_const(identity(kind, value.dtype)):
         return found
     if taken is graph.true and _first_of(value, axis) is first:  # It must not tie with itself.
-        sticks = apply("!=", first, first) if new.op == "select" else graph.false
-        return select(either(is_empty, sticks), first, found)
-    return apply(kind if new.op == "select" else new.op, first, found)
+        if new.op == "select":
+            return select(either(count_of(axis) <= 0, apply("!=", first, first)), first, found)
+    elif new.op == "select":
+        return apply(kind, first, found)
+    else:
+        found = apply(new.op, first, found)
+        if first.op == "const" and not math.isnan(first.detail):
+            return found
+    seen = fold("max", both(taken, apply("==", value, value)), (axis,))
+    return select(seen, found, first)  # fmax of nothing but NaN is NaN.
 
 
 def _other(pair: Sequence[Node], one: Node) -> Node:

@@ -1,17 +1,19 @@
 """An author's C as tokens, and the error for a part of it that the graph cannot express."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from opsdk.errors import InvalidArgumentError
 
 MOST_CHARACTERS = 200_000
 MOST_NESTING = 48
+NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 _TOKEN = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?\*/|(?P<q>["'])(?:\\.|[^\\\n])*?(?P=q)"""
-    r"|\.?[0-9](?:[eEpP][+-]|[\w.])*|\w+|\\\n|->|\#\#|[^\S\n]+|.",
+    r"|\.?[0-9](?:[eEpP][+-]|[\w.])*|\w+|\\\n|[^\S\n]+"
+    r"|\.\.\.|->|\+\+|--|&&|\#\#|(?:<<|>>|[-+*/%&|^<>=!])=|.",
     re.DOTALL,
 )
 
@@ -44,11 +46,24 @@ def bracketed(rest: Iterator[str]) -> list[str]:
     """Consume and return what follows an opening bracket, up to its partner."""
     inside, depth = [], 0
     for token in rest:
-        depth += (token in "([{") - (token in ")]}")
+        depth += NESTING.get(token, 0)
         if depth < 0:
             break
         inside.append(token)
     return inside
+
+
+def arguments(code: Sequence[str]) -> list[list[str]]:
+    """Return the parts between the commas that no bracket encloses."""
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for token in code:
+        depth += NESTING.get(token, 0)
+        if token == "," and not depth:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
 
 
 def check_size(role: str, text: str) -> None:
@@ -58,6 +73,6 @@ def check_size(role: str, text: str) -> None:
         )
     depth = 0
     for token in tokens(text):
-        depth = max(depth + (token in "([{") - (token in ")]}"), 0)
+        depth = max(depth + NESTING.get(token, 0), 0)
         if depth > MOST_NESTING:
             raise InvalidArgumentError(f"the {role} nests brackets more than {MOST_NESTING} deep")

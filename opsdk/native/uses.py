@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Flag, auto
 
+from opsdk.compiler.source import arguments
 from opsdk.native.snippet import Snippet
-from opsdk.native.tokens import arguments, closing, tokens_of
+from opsdk.native.tokens import closing, tokens_of
 
 _CHANGES = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=|\+\+|--")
 _PARTS = ("__real__", "__imag__", "__real", "__imag")

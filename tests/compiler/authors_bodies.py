@@ -57,11 +57,10 @@ BODIES = {
         for (int i = 0; i <= label; ++i) total += exp(x[i]);
         for (int i = 0; i <= label; ++i) out[i] = exp(x[i]) / total;""",
     "cumsum": "acc_t total = 0; EACH(i, n) out[i] = total += x[i];",
-    "cumsum from its output": "out[0] = x[0]; for (int i = 1; i < n; ++i) out[i] = out[i-1] + x[i];",
+    "cumsum in place": "out[0] = x[0]; for (int i = 1; i < n; ++i) out[i] = out[i-1] + x[i];",
     "cumprod": "acc_t product = 1; EACH(i, n) { product *= x[i]; out[i] = product; }",
     "cummax": "acc_t top = -INFINITY; EACH(i, n) out[i] = top = fmax(top, x[i]);",
     "discounted return": "acc_t g = 0; for (int t = n - 1; t >= 0; t--) out[t] = g = x[t] + s * g;",
-    "countdown": "acc_t g = 0; for (int t = n; t-- > 0;) out[t] = g = x[t] + s * g;",
     "while": "int i = 0; while (i < n) { out[i] = x[i] * s; i++; }",
     "size_t counter": "for (size_t i = 0; i < n; ++i) out[i] = x[i] * x[n - 1 - i];",
     "unsigned counter": "for (unsigned i = 0; i < n; ++i) r += x[i] * i;",
@@ -125,10 +124,9 @@ BODIES = {
           h[j] = exp(-softplus(w[j])) * h[j] + a[j][t] * x[t];
           out[t] += h[j] * b[j][t];
         }""",
-    "memset": "acc_t h[m]; memset(h, 0, sizeof h); EACH(t, n) EACH(j, m) r += h[j] += a[j][t];",
-    "memcpy": "memcpy(out, x, n * sizeof(acc_t)); EACH(i, n) out[i] *= s;",
     "biquad": """
-        EACH(i, n) out[i] = x[i] + (i > 0 ? s * out[i - 1] / 2 : 0) - (i > 1 ? out[i - 2] / 4 : 0);""",
+        EACH(i, n)
+          out[i] = x[i] + (i > 0 ? s * out[i - 1] / 2 : 0) - (i > 1 ? out[i - 2] / 4 : 0);""",
     "welford": """
         acc_t mean = 0, squares = 0;
         EACH(i, n) {
@@ -158,8 +156,6 @@ BODIES = {
           for (int k = 3; k >= 0; --k) p = p * x[i] + coefficients[k];
           out[i] = p;
         }""",
-    "table length": """
-        EACH(k, sizeof coefficients / sizeof coefficients[0]) r = r * s + coefficients[k];""",
     "newton": "r = 1; EACH(k, 6) r = (r + (s * s + 1) / r) / 2;",
     "newton until close": """
         r = 1;
@@ -223,12 +219,20 @@ BODIES = {
           for (int i = start; i < stop; ++i) out[i] = x[i] / (top + 1);
         }""",
     "two ends": "for (int i = 0, j = n - 1; i < n; ++i, --j) out[j] = x[i];",
-    "ends that meet": "for (int i = 0, j = n - 1; i < j; ++i, --j) r += x[i] * x[j];",
     "remainder loop": """
         int i = 0;
         for (; i + 2 <= n; i += 2) r += x[i] * x[i + 1];
         for (; i < n; ++i) r += x[i];""",
     "first positive": "int i; for (i = 0; i < n; ++i) if (x[i] > 0) break; r = i < n ? x[i] : s;",
+}
+
+REFUSED = {
+    "countdown": "acc_t g = 0; for (int t = n; t-- > 0;) out[t] = g = x[t] + s * g;",
+    "memset": "acc_t h[m]; memset(h, 0, sizeof h); EACH(t, n) EACH(j, m) r += h[j] += a[j][t];",
+    "memcpy": "memcpy(out, x, n * sizeof(acc_t)); EACH(i, n) out[i] *= s;",
+    "table length": """
+        EACH(k, sizeof coefficients / sizeof coefficients[0]) r = r * s + coefficients[k];""",
+    "ends that meet": "for (int i = 0, j = n - 1; i < j; ++i, --j) r += x[i] * x[j];",
     "chosen pointer": "const acc_t *p = s > 0 ? x : y; EACH(i, n) out[i] = p[i] * s;",
     "walking pointer": "const acc_t *p = x; EACH(i, n) r += *p++;",
 }

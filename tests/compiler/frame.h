@@ -1,4 +1,5 @@
-/* The least frame that a row's statements run in. Fresh memory holds NaN, and has a guard after it. */
+/* The least frame that a row's statements run in. Fresh memory holds NaN, and has a guard after it.
+ */
 #define OPSDK_SCALAR_MATHS
 #define OPSDK_INLINE static inline
 #include <float.h>

@@ -37,11 +37,13 @@ _STEP = 1e-6
 
 
 def interface_of(body, dtype=DOUBLE):
+    has_sizes = re.search(r"\b[mn]\b", body)  # The slot `a` then declares them.
+
     def operands(slots):
         return tuple(
             Operand(name, INDEX if name in INTEGERS else dtype, tuple(sizes))
             for name, sizes in slots.items()
-            if re.search(rf"\b{name}\b", body) or name in ("a", "r")
+            if name == "r" or re.search(rf"\b{name}\b", body) or (name == "a" and has_sizes)
         )
 
     return Interface(dtype, operands(INPUTS), operands(OUTPUTS))
@@ -198,6 +200,28 @@ def _judge(library, rows, has_floats):
             except AssertionError as error:
                 return f"wrong: {error}, for {values}"
     return "right" if is_judged else "right, but it has no gradient to judge"
+
+
+def gradients(bodies, **values):
+    """Return each body's gradients here, by name, when each output's own gradient is 1."""
+    rows = []
+    for number, body in enumerate(bodies):
+        program, interface = derived(traced(body), interface_of(body))
+        rows.append(Row(f"row{number}", interface, emit(program).statements))
+    library, found = _library(rows, "", DOUBLE, UNOPTIMISED), []
+    for row in rows:
+        given = {it.name: np.ones(_count(it, values)) for it in row.interface.inputs} | values
+        status, flat = row(library, given)
+        assert not status
+        ends = np.cumsum([_count(it, values) for it in row.interface.outputs])
+        names = (it.name.removesuffix("_grad1") for it in row.interface.outputs)
+        found.append(dict(zip(names, map(list, np.split(flat, ends[:-1])), strict=True)))
+    return found
+
+
+def faults(bodies, preamble="", **options):
+    """Return the verdicts on those of the bodies that are not wholly right."""
+    return {body: it for body, it in verdicts(bodies, preamble, **options).items() if it != "right"}
 
 
 def verdicts(bodies, preamble="", *, dtype=DOUBLE, orders=1, flags=UNOPTIMISED):

@@ -24,7 +24,8 @@ static acc_t first_above(const acc_t *p, int count, acc_t bar) {
 """
 
 # In these, E is a real expression, C a condition, V a real variable, P an element that can be
-# written, N a size, J an integer, K an integer variable and B a block. @ is one variable throughout.
+# written, N a size, J an integer, K an integer variable, T a threshold and B a block. Throughout a
+# form, @ is one variable, $ one element, # a counter and ^ an outer loop's counter.
 _EXPRESSIONS = [
     *("(E + E)", "(E - E)", "(E * E)", "(E * E)", "(E / (2 + SQUARE(E)))", "(-E)", "(C ? E : E)"),
     *("sin(E)", "tanh(E)", "sigmoid(E)", "exp(cos(E))", "log(1.5 + sin(E))", "fabs(E)", "leaky(E)"),
