@@ -142,7 +142,7 @@ def checked(index: Node, count: Node) -> Node:
 def confined(index: Node, count: Node) -> Node:
     """Return an index that is safe to read at, even on a branch that is not taken.
 
-    Memory always has an element 0, although it may hold anything.
+    Memory has an index 0 along every axis, even an empty one, although it may hold anything.
     """
     is_known = index.op in ("checked", "confined") and index.args[1] is count
     if is_known or index.is_const(0) or is_within(index, count):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pycparser import c_ast, c_generator, c_parser
+from pycparser import c_ast, c_generator, c_lexer, c_parser
 
 from opsdk.compiler.c_types import TYPEDEFS
 from opsdk.compiler.macros import Preprocessor
@@ -41,19 +41,31 @@ class Syntax:
         return as_text(c_ast.FileAST(self.preamble)) + as_text(self.body)
 
 
+class _Lexer(c_lexer.CLexer):  # type: ignore[misc]
+    """Knows how far it has read, since some of the parser's errors have no line."""
+
+    reached = 1
+
+    def token(self) -> object:
+        found = super().token()
+        self.reached = found.lineno if found else self.reached
+        return found
+
+
 @lru_cache(maxsize=256)
 def parse(body: str, preamble: str = "") -> Syntax:
     check_size("body", body)
     check_size("preamble", preamble)
-    preprocess = Preprocessor()
+    preprocess, parser = Preprocessor(), c_parser.CParser(lexer=_Lexer)
     try:
         preprocess("preamble", _PREDEFINED)
         texts = {"preamble": preprocess("preamble", preamble), "body": preprocess("body", body)}
-        tree = c_parser.CParser().parse(_FILE.format(typedefs=", ".join(TYPEDEFS), **texts))
+        tree = parser.parse(_FILE.format(typedefs=", ".join(TYPEDEFS), **texts))
     except c_parser.ParseError as error:
         found = re.match(r"(body|preamble)(?::(\d+))?(?::\d+)?: (.*)", str(error))
         role, number, reason = found.groups() if found else ("body", None, error)
-        line = Line(role, int(number or body.rstrip().count("\n") + 1))
+        last = (body if role == "body" else preamble).rstrip().count("\n") + 1
+        line = Line(role, min(int(number or parser.clex.reached), last))
         raise InexpressibleError(f"a syntax error, or not standard C ({reason})", line) from None
     except RecursionError:
         raise InexpressibleError("it nests too deeply; split it into statements", None) from None

@@ -24,12 +24,13 @@ static unsigned char *buffers[MOST_BUFFERS];
 static int64_t lengths[MOST_BUFFERS], used;
 
 static void *buffer(int64_t bytes) {
-  lengths[used] = bytes = bytes > 0 ? bytes : 0;
+  lengths[used] = bytes;
   return buffers[used++] = memset(malloc(bytes + GUARD), 0xff, bytes + GUARD);
 }
 
 #define OPSDK_FAIL(status, ...) longjmp(leaving, status)
-#define OPSDK_BUFFER(number, type, name, count) type *const name = buffer((count) * sizeof(type))
+#define OPSDK_BUFFER(number, type, name, count) \
+  type *const name = buffer(OPSDK_MAX(count, 1) * sizeof(type))
 #define sigmoid(x) (1 / (1 + exp(-(x))))
 #define stop_gradient(x) (x)
 

@@ -4,6 +4,7 @@ Many bodies share one C file, which makes each cheap. A body has those of the sl
 """
 
 import ctypes
+import math
 import re
 import subprocess
 import tempfile
@@ -90,19 +91,22 @@ class Row(NamedTuple):
 
     def __call__(self, library, values):
         """Return the status and the outputs."""
-        inputs = [np.append(values[it.name], 0).astype(it.dtype) for it in self.interface.inputs]
-        counts = [_count(it, values) for it in self.interface.outputs]
-        outputs = [np.full(count + _GUARD, 777.0, self.interface.dtype) for count in counts]
+        operands, roomy = self.interface, values | {it: max(values[it], 1) for it in "nm"}
+        inputs = [np.zeros(_count(it, roomy), it.dtype) for it in operands.inputs]
+        outputs = [np.full(_count(it, roomy) + _GUARD, 777, it.dtype) for it in operands.outputs]
+        for operand, each in zip(operands.inputs, inputs, strict=True):
+            each[: _count(operand, values)] = values[operand.name]
         data = np.array([each.ctypes.data for each in (*inputs, *outputs)], np.uintp)
         sizes = np.array([values["n"], values["m"]], INDEX)
         status = library.run(getattr(library, self.name), data.ctypes, sizes.ctypes)
         assert status >= 0, "it wrote past a buffer"
         assert all((each[-_GUARD:] == 777).all() for each in outputs), "it wrote past an output"
-        return status, np.concatenate([each[:-_GUARD] for each in outputs])
+        pairs = zip(operands.outputs, outputs, strict=True)
+        return status, np.concatenate([each[: _count(it, values)] for it, each in pairs])
 
 
 def _count(operand, values):
-    return int(np.prod([values[size] for size in operand.sizes]))
+    return math.prod(values[size] for size in operand.sizes)
 
 
 def _plain(body, interface):

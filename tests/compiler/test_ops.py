@@ -51,6 +51,14 @@ def test_an_index_out_of_range_names_its_line_and_its_slot(start):
             op(np.array([index, 5.0]))
 
 
+def test_a_branch_that_is_not_taken_stays_within_an_empty_matrix():
+    body = "for (int i = 0; i < n; ++i) out += m > 0 ? x[0][i] * x[m - 1][i] : 1;"
+    op = declare(opsdk.rowwise("(m,n)->()", body)).DeriveGrad().Build()
+    empty = np.zeros((0, 3_000_000))
+    assert op(empty) == 3_000_000
+    assert op.grad_op(empty, np.ones(())).shape == empty.shape
+
+
 def test_an_elementwise_gradient_follows_a_vec_an_optional_and_attrs():
     body = """
         for (int k = 0; k < x_size; ++k) out += weights[k] * x[k] * x[k];

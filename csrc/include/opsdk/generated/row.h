@@ -29,9 +29,11 @@
 #define OPSDK_QUOTIENT(a, b) (OPSDK_TRAPS(b) ? (a) * (b) : (a) / (b))
 #define OPSDK_REMAINDER(a, b) (OPSDK_TRAPS(b) ? 0 : (a) % (b))
 
-/* A product of two counts, which is too large to allocate if it would overflow. */
+/* A product of two counts, which is too large to allocate if it would overflow. An empty axis
+ * counts as 1, since a branch that is not taken may go to its index 0. */
 OPSDK_INLINE int64_t opsdk_area(int64_t a, int64_t b) {
-  return a <= 0 || b <= 0 ? 0 : ((a | b) >> 31 && a > INT64_MAX / b) ? INT64_MAX : a * b;
+  a = OPSDK_MAX(a, 1), b = OPSDK_MAX(b, 1);
+  return (a | b) >> 31 && a > INT64_MAX / b ? INT64_MAX : a * b;
 }
 
 /* A fold goes over an axis in stretches, and over a stretch in blocks that have one element for

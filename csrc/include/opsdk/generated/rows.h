@@ -162,6 +162,14 @@ OPSDK_INLINE void opsdk_deliver(opsdk_worker *self, int k, char *from, opsdk_spa
   }
 }
 
+/* How many elements of an empty row may be reached on a branch that is not taken. */
+static int64_t opsdk_room(const opsdk_layout *layout, int k) {
+  int64_t room = 1;
+  for (int axis = 0; axis < opsdk_operands[k].rank; ++axis)
+    room = opsdk_area(room, layout->cores[k].shape[axis]);
+  return room;
+}
+
 /* Runs as many of the rows from `row` to `end` as lie evenly apart. Returns how many that is. */
 OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t end, int64_t part) {
   const opsdk_rows *all = self->all;
@@ -189,7 +197,8 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
     next[k] =
         (char *)layout->tensors[k]->data + (offsets[k] + count * step) * opsdk_operands[k].size;
     if (!opsdk_is_staged(all, k)) continue;
-    data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, all->batch * layout->widths[k], size);
+    int64_t room = layout->widths[k] ? all->batch * layout->widths[k] : opsdk_room(layout, k);
+    data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, room, size);
     steps[k] = is_shared ? 0 : width * size;
     if (k < OPSDK_INPUTS) opsdk_stage_input(self, k, data[k], spans[k]);
   }
