@@ -115,6 +115,9 @@ CONDITIONS: dict[str, tuple[Callable[..., Node] | None, ...]] = {
     "select": (None, lambda r, c, x, y: c, lambda r, c, x, y: negation(c)),
     "fdim": (lambda r, x, y: x > y,) * 2,
     "hypot": (lambda r, x, y: apply("!=", r, 0),) * 2,
+    # Where these are saturated, even a gradient that has overflowed on its way here comes to 0.
+    "sigmoid": (lambda r, x: apply("!=", r * (1 - r), 0),),
+    "tanh": (lambda r, x: apply("!=", 1 - r * r, 0),),
     "pow": (
         lambda r, x, y: apply("!=", y, 0),
         lambda r, x, y: negation(both(equal(x, 0), y >= 0)),

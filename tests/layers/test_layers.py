@@ -201,3 +201,9 @@ def test_float32_over_50_000_logits_is_as_accurate_as_pytorch(layers, name, spre
 def test_the_llama_example_learns(pack):
     losses = list(runpy.run_path(str(ROOT / "docs/examples/llama.py"))["train"](steps=40))
     assert losses[-1] < losses[0] / 2
+
+
+def test_a_saturated_gate_has_a_finite_gradient(pack):
+    gate, up = np.float32([-1e30, 1e30]), np.float32([1e30, 1e30])
+    gate_grad, up_grad = pack.swiglu.swiglu.grad_op(gate, up, np.ones_like(gate))
+    assert gate_grad.tolist() == up_grad.tolist() == [0, np.float32(1e30)]
