@@ -58,7 +58,7 @@ class Preprocessor:
         if directive == "define":
             first = next(rest, " ")
             if first == "(":
-                parameters = [it for it in bracketed(rest) if it not in " ,"]
+                parameters = [it for it in bracketed(rest) if it.isidentifier()]
                 self._macros[name] = _Macro(parameters, list(rest))
             else:
                 self._macros[name] = _Macro(None, [first, *rest])
@@ -93,7 +93,7 @@ class Preprocessor:
 
 def _replaced(macro: _Macro, given: Sequence[Sequence[str]]) -> list[str]:
     parameters = macro.parameters or ()
-    rest = [token for each in given[len(parameters) - 1 :] for token in (",", *each)][1:]
+    rest = [token for each in given[len(parameters) :] for token in (",", *each)][1:]
     named = dict(zip(parameters, given, strict=False), __VA_ARGS__=rest)
     words = [it for word in macro.replacement for it in named.get(word, [word])]
     return tokens(re.sub(" *## *", "", "".join(words))) if "##" in words else words

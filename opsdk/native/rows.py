@@ -231,7 +231,7 @@ def index_inputs(declaration: Declaration) -> frozenset[int]:
 def input_dtype(declaration: Declaration, index: int, dtype: DType) -> DType:
     """Return the dtype that an input is likely to have in a call whose dtype is `dtype`."""
     schema = declaration.schema
-    leads = dtype.kind in "iu" and index == schema.dispatch_order[0]
+    leads = dtype.kind in "iu" and index in schema.dispatch_order[:1]
     is_index = index in index_inputs(declaration) and not leads
     return schema.fixed_dtypes.get(index, as_dtype("int64") if is_index else dtype)
 
