@@ -80,7 +80,7 @@ class Preprocessor:
                 continue
             inside: list[str] = []
             if macro.parameters is not None:
-                if (following := next((it for it in rest if it != " "), "")) != "(":
+                if (following := next((it for it in rest if it != " "), " ")) != "(":
                     done += token, " ", following
                     continue
                 inside = bracketed(rest)
