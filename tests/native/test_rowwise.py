@@ -362,3 +362,15 @@ def test_a_backend_with_neither_c_nor_rows_reports_the_op_as_unsupported(monkeyp
     monkeypatch.setattr(x.device, "formats", ("element",))
     with pytest.raises(UnimplementedError, match="npu"):
         op(x)
+
+
+@pytest.mark.once
+def test_code_for_a_large_calls_own_sizes_gives_the_same_bits():
+    body = """acc_t total = 0;
+        for (int i = 0; i < n; ++i) total += exp(x[i]) * y[i];
+        for (int i = 0; i < n; ++i) out[i] = x[i] / total;"""
+    op = rowwise("(n),(n)->(n)", body).Build()
+    x, y = np.random.default_rng(0).standard_normal((2, 8192, 43), np.float32)
+    large, small = (op.plan(op.bind([it, y[0]], {}).signature) for it in (x, x[:9]))
+    assert large.load().program is not small.load().program
+    assert_same_bits(op(x, y[0])[:9], op(x[:9], y[0]))
