@@ -212,12 +212,12 @@ class DerivedKernel(FramedKernel):
         from opsdk.native import row_code
 
         _check_real(schema, types)
+        rows = None if self.maps_elements else self.rows
         try:
             program = self.traced(schema, types)
+            return row_code.tuned(schema, types, rows, self.body, program, is_gradient=True)
         except InexpressibleError as error:
             raise self.refusal(error) from None
-        rows = None if self.maps_elements else self.rows
-        return row_code.tuned(schema, types, rows, self.body, program, is_gradient=True)
 
 
 @lru_cache(maxsize=64)

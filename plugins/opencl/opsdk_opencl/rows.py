@@ -143,11 +143,16 @@ def _is_converted(dtype: np.dtype[Any]) -> bool:
     return dtype in opsdk.dtypes.HALF or dtype.kind == "b"
 
 
+def _room(core: tuple[int, ...]) -> int:
+    """How many elements of a row may be reached, if only on a branch that is not taken."""
+    return prod(max(size, 1) for size in core)
+
+
 def _table(tensors: list[Tensor], layout: Any, counts: list[int]) -> np.ndarray[Any, Any]:
     """The table that cl/rows.cl describes."""
     head = [prod(layout.shape), layout.parts, layout.length, sum(counts), len(layout.shape)]
     records = [
-        [x.span.offset // x.dtype.itemsize, prod(core), count, start, *strides, *core]
+        [x.span.offset // x.dtype.itemsize, prod(core), _room(core), count, start, *strides, *core]
         for x, core, strides, count, start in zip(
             tensors, layout.cores, layout.strides, counts, accumulate([0, *counts]), strict=False
         )

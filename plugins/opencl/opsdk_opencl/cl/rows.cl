@@ -48,7 +48,7 @@ $library
 /* The table has these numbers, where each tensor's record is, the leading axes, and the records. */
 enum { OPSDK_ROWS, OPSDK_PARTS, OPSDK_ROW_LENGTH, OPSDK_TOTALS, OPSDK_RANK, OPSDK_RECORDS };
 /* A record has these, a stride for each leading axis, and the shape of a row. */
-enum { OPSDK_FIRST, OPSDK_WIDTH, OPSDK_OWN_TOTALS, OPSDK_FIRST_TOTAL, OPSDK_STRIDES };
+enum { OPSDK_FIRST, OPSDK_WIDTH, OPSDK_ROOM, OPSDK_OWN_TOTALS, OPSDK_FIRST_TOTAL, OPSDK_STRIDES };
 #define OPSDK_OF(k, field) opsdk_table[opsdk_table[OPSDK_RECORDS + k] + field]
 
 typedef struct {
@@ -85,7 +85,7 @@ OPSDK_INLINE void opsdk_locate(__global const long *opsdk_table, long row, long 
 #define OPSDK_PLACE(k, type, computed, converts)                                \
   opsdk_data[k] = OPSDK_ROW(k);                                                 \
   if (converts || OPSDK_OF(k, OPSDK_OWN_TOTALS) || !OPSDK_OF(k, OPSDK_WIDTH)) { \
-    OPSDK_BUFFER(k, computed, opsdk_staged, OPSDK_OF(k, OPSDK_WIDTH));          \
+    OPSDK_BUFFER(k, computed, opsdk_staged, OPSDK_OF(k, OPSDK_ROOM));           \
     opsdk_data[k] = opsdk_staged;                                               \
   }
 
