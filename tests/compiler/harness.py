@@ -170,7 +170,7 @@ def _compare_values(library, plain, tuned, values, tolerance):
 def _compare_slopes(library, primal, gradient, values, random, tolerance):
     """Return whether the row was smooth enough here to judge its gradient along a direction."""
     reals = [it.name for it in primal.interface.inputs if it.dtype.kind == "f"]
-    if not reals:
+    if not (reals and primal.interface.outputs):
         return False
     direction = {name: random.uniform(-1, 1, len(values[name])) for name in reals}
     seed = np.concatenate([values[f"{it.name}_seed"] for it in primal.interface.outputs])
