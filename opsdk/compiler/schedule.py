@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
-from opsdk.compiler.graph import Axes, Node, merged, walk, without
-from opsdk.compiler.indices import determined
+from opsdk.compiler.graph import Axes, Node, apply, count_of, merged, select, walk, without
+from opsdk.compiler.indices import are_apart, determined
 from opsdk.compiler.program import Check
 from opsdk.compiler.tensors import STRUCTURAL, Kind, domain, identity
 from opsdk.dtypes import DType
@@ -97,6 +98,20 @@ def _boundary(scanned: Node) -> list[Node]:
     return [node for node in below if not is_inside(node)]
 
 
+def _are_exclusive(folds: Sequence[Node]) -> bool:
+    """Whether these scatter from one loop onto one axis, and never twice to the same place."""
+    over = folds[0].detail.over
+    is_flat = len(over) == 1 and all(
+        len(it.axes) == len(it.detail.onto) == 1 and it.detail.over == over for it in folds
+    )
+    indices = [fold.args[-1] for fold in folds]
+    return (
+        is_flat
+        and all(determined([index], over) for index in indices)
+        and all(are_apart(a, b, over) for a, b in combinations(indices, 2))
+    )
+
+
 class Schedule:
     """The steps of a row, or of a scan's iteration, within which the axes `bound` are fixed."""
 
@@ -119,6 +134,7 @@ class Schedule:
         self._steps: dict[int, list[Step]] = defaultdict(list)
         self._nests: dict[tuple[int, Axes, int], Nest] = {}
         self._targets: dict[Node, tuple[Buffer, int]] = {}
+        self._sharing: dict[Node, Sequence[Node]] = {}  # Scatters that each have their own places.
         for node in self._order:
             self._measure(node)
         stores = [each for each in results if not self._is_folded_in_place(each)]
@@ -170,6 +186,7 @@ class Schedule:
             return False
         folds.sort(key=self._level.__getitem__)
         self._targets |= {node: (result.buffer, turn) for turn, node in enumerate(folds)}
+        self._sharing |= dict.fromkeys(folds, folds) if _are_exclusive(folds) else {}
         return True
 
     def _place(self, checks: Sequence[Check], results: Sequence[Store]) -> None:
@@ -186,10 +203,7 @@ class Schedule:
             fresh = Buffer(node.dtype, self._free(node)), 0
             buffer, turn = self._targets.setdefault(node, fresh)
             if not turn:
-                nothing = node.graph.const(identity(node.detail.kind, node.dtype), node.dtype)
-                self._steps[self._level[node] - 1].append(
-                    Nest(buffer.axes, stores=[Store(buffer, nothing)])
-                )
+                self._steps[self._level[node] - 1].append(self._clearing(node, buffer))
         for node in self._order:
             if node.op == "fold":
                 self._fold(node)
@@ -203,6 +217,19 @@ class Schedule:
         )
         for each in results:
             self._nest(last, without(each.buffer.axes, self._bound)).stores.append(each)
+
+    def _clearing(self, fold: Node, buffer: Buffer) -> Nest:
+        """Return the loops that empty a fold's buffer, unless scatters will fill all of it."""
+        graph = fold.graph
+        nothing = graph.const(identity(fold.detail.kind, fold.dtype), fold.dtype)
+        if fold not in self._sharing:
+            return Nest(buffer.axes, stores=[Store(buffer, nothing)])
+        size, filled = (
+            count_of(*buffer.axes),
+            count_of(*fold.detail.over) * len(self._sharing[fold]),
+        )
+        axis = graph.axis(select(apply("==", filled, size), 0, size))
+        return Nest((axis,), stores=[Store(buffer, nothing, None, {buffer.axes[0]: axis})])
 
     def _nest(self, level: int, axes: Axes, turn: int = 0) -> Nest:
         """Return a level's loops over some axes. Each turn has its own, and -1 a serial one."""
@@ -219,6 +246,8 @@ class Schedule:
         (value, *index), (kind, over, onto) = node.args, node.detail
         axes, (buffer, turn) = without(domain(node), self._bound), self._targets[node]
         may_collide = onto and axes[-1] in over and not determined(index, axes[-1:])
+        if node in self._sharing:
+            kind, turn = None, 0
         nest = self._nest(self._level[node] - 1, axes, -1 if may_collide else turn)
         nest.stores.append(Store(buffer, value, kind, dict(zip(onto, index, strict=True))))
         nest.provides[node] = buffer

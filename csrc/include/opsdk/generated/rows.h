@@ -31,6 +31,7 @@ enum {
 typedef struct {
   opsdk_run run;
   int64_t widest; /* the most elements that any tensor has in a row */
+  int64_t ahead;  /* how many rows further on the one that is being fetched lies */
   int64_t batch;  /* how many rows are moved to buffers at once */
   /* The rows are summed in parts that the shape fixes, so that threads do not change the sums. */
   int64_t parts;
@@ -194,8 +195,8 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
     spans[k] = (opsdk_span){offsets[k], step, is_shared ? 1 : count, width};
     data[k] = (char *)layout->tensors[k]->data + offsets[k] * size;
     steps[k] = step * size;
-    next[k] =
-        (char *)layout->tensors[k]->data + (offsets[k] + count * step) * opsdk_operands[k].size;
+    next[k] = (char *)layout->tensors[k]->data +
+              (offsets[k] + all->ahead * step) * opsdk_operands[k].size;
     if (!opsdk_is_staged(all, k)) continue;
     int64_t room = layout->widths[k] ? all->batch * layout->widths[k] : opsdk_room(layout, k);
     data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, room, size);
@@ -290,6 +291,7 @@ OPSDK_KERNEL(opsdk_main) {
     all.widest = OPSDK_MAX(all.widest, all.layout.widths[k]);
     width += all.layout.widths[k];
   }
+  all.ahead = rows == 1 ? 0 : 1 + 3 * OPSDK_PIECE / all.widest;
   all.batch = rows == 1 ? 1 : OPSDK_MAX(OPSDK_MIN(OPSDK_PIECE / all.widest, rows), 1);
   if (OPSDK_IS_GRADIENT) all.run.status = opsdk_plan_sums(&all, rows * width);
   if (all.parts)
