@@ -21,7 +21,8 @@ _REAL = FLOATING | HALF
 
 def with_derived_grad(declaration: Declaration, wanted: Sequence[int] | None) -> Declaration:
     """Check that the kernels can be derived for the wanted inputs, or else all floating ones."""
-    schema, kernels = declaration.schema, _derivable(declaration.kernels)
+    schema = declaration.schema
+    kernels = [kernel for _, kernel in _derivable(declaration)]
     if not kernels:
         raise InvalidArgumentError(
             "DeriveGrad needs a kernel from opsdk.elementwise or opsdk.rowwise; "
@@ -30,13 +31,13 @@ def with_derived_grad(declaration: Declaration, wanted: Sequence[int] | None) ->
     integers = {at for at, dtype in schema.fixed_dtypes.items() if dtype not in _REAL}
     integers |= set(schema.lod_owners)
     constants = {*schema.non_differentiable, *_integer_outputs(declaration)}
-    for each in kernels:
-        assert isinstance(each.kernel, DerivableKernel)
-        integers |= each.kernel.integer_inputs(schema, integers, constants, wanted)
-        if (rows := each.kernel.rows) is not None:  # The grad op learns such sizes only from these.
+    for kernel in kernels:
+        integers |= kernel.integer_inputs(schema, integers, constants, wanted)
+        if (rows := kernel.rows) is not None:  # The grad op learns such sizes only from these.
             constants -= {n for n, core in enumerate(rows.outputs) if {*core} & {*rows.free_names}}
-    for index in integers.intersection(wanted or ()):
-        raise InvalidArgumentError(f"{schema.inputs[index]} holds integers, and so has no gradient")
+    if refused := integers.intersection(wanted or ()):
+        slot = schema.inputs[min(refused)]
+        raise InvalidArgumentError(f"{slot} holds integers, and so has no gradient")
     wrt = [n for n in range(len(schema.inputs)) if n not in integers] if wanted is None else wanted
     seeded = [n for n in range(len(schema.outputs)) if n not in constants]
     if not (wrt and seeded):
@@ -61,9 +62,8 @@ def grad_declaration(declaration: Declaration) -> Declaration:
         non_differentiable=(),
     )
     kernels = tuple(
-        replace(each, kernel=each.kernel.derived(forward, gradient), layout="strided")
-        for each in declaration.kernels
-        if isinstance(each.kernel, DerivableKernel)
+        replace(each, kernel=kernel.derived(forward, gradient), layout="strided")
+        for each, kernel in _derivable(declaration)
     )
     inference = Inference(schema, None, None, False, kernels[0].kernel.rows, gradient.wrt)
     wrt = [*gradient.wrt, *range(len(forward.inputs), len(schema.inputs))]
@@ -71,8 +71,8 @@ def grad_declaration(declaration: Declaration) -> Declaration:
     return Declaration(schema, inference, kernels, wiring, derives_grad=True)
 
 
-def _derivable(kernels: Sequence[Registration]) -> list[Registration]:
-    return [each for each in kernels if isinstance(each.kernel, DerivableKernel)]
+def _derivable(declaration: Declaration) -> list[tuple[Registration, DerivableKernel]]:
+    return [(it, it.kernel) for it in declaration.kernels if isinstance(it.kernel, DerivableKernel)]
 
 
 def _wiring(schema: Schema, wrt: Collection[int], seeded: Collection[int]) -> Gradient:
