@@ -9,7 +9,7 @@ export CC := clang
 export CXX := clang++
 endif
 
-.PHONY: demo test lint format docs bench clean
+.PHONY: demo test test-slow lint format docs bench clean
 
 demo: $(VENV)/opsdk.stamp
 	$(BIN)/python docs/examples/demo.py
@@ -18,8 +18,11 @@ demo: $(VENV)/opsdk.stamp
 
 # The second run takes every call through Python alone. It leaves out tests that make no calls.
 test: $(VENV)/opsdk.stamp $(VENV)/test.group
-	$(BIN)/pytest -ra -n auto --dist worksteal
-	OPSDK_FAST_PATH=0 $(BIN)/pytest -ra -n auto --dist worksteal -m "not once"
+	$(BIN)/pytest -ra -n auto --dist worksteal -m "not slow"
+	OPSDK_FAST_PATH=0 $(BIN)/pytest -ra -n auto --dist worksteal -m "not slow and not once"
+
+test-slow: $(VENV)/opsdk.stamp $(VENV)/test.group
+	$(BIN)/pytest -ra -n auto --dist worksteal -m slow
 
 lint: $(VENV)/opsdk.stamp $(VENV)/test.group $(VENV)/lint.group
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ import pytest
 from installing import Environment, copy_checkout
 from support import ROOT, run
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 STANDARD_OPS = """
 import sys, opsdk

@@ -8,7 +8,7 @@ import pytest
 from installing import copy_checkout
 from support import ROOT, missing
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 WITHOUT_A_DRIVER = """
 import opsdk

@@ -12,7 +12,7 @@ import pytest
 from installing import Environment, copy_checkout
 from support import missing, run
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from installing import copy_checkout
 from support import require_runtime, run
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 TESTS = [

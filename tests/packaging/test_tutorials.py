@@ -2,7 +2,7 @@ import pytest
 
 from support import ROOT
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 PAGES = [
     page for page in sorted(ROOT.glob("docs/tutorials/*.md")) if "\npip install" in page.read_text()
