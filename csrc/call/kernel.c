@@ -120,6 +120,7 @@ bool run_kernel(const KernelCall *call) {
   opsdk_kernel kernel = (opsdk_kernel)PyLong_AsVoidPtr(call->address);
   bool ok = describe_call(&launch, call);
   if (ok) {
+    launch.call.stream = call->stream;
     PyThreadState *thread = PyEval_SaveThread();
     int32_t status = launch_run(&launch, kernel);
     PyEval_RestoreThread(thread);
@@ -137,12 +138,16 @@ bool run_kernel(const KernelCall *call) {
 
 PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count) {
   if (count != 3) return PyErr_Format(PyExc_TypeError, "a C kernel takes one Call");
-  PyObject *call = args[2], *name, *device, *dlpack_device, *dtype, *inputs, *outputs, *attrs;
+  PyObject *call = args[2];
+  PyObject *name, *device, *dlpack_device, *dtype, *inputs, *outputs, *attrs, *stream;
   if (!(name = field(call, names.name)) || !(device = field(call, names.device)) ||
       !(dlpack_device = field(device, names.dlpack_device)) ||
       !(dtype = field(call, names.dtype)) || !(inputs = field(call, names.inputs)) ||
-      !(outputs = field(call, names.outputs)) || !(attrs = field(call, names.attrs)))
+      !(outputs = field(call, names.outputs)) || !(attrs = field(call, names.attrs)) ||
+      !(stream = field(call, names.stream)))
     return NULL;
+  void *native_handle = PyLong_AsVoidPtr(stream);
+  if (!native_handle && PyErr_Occurred()) return NULL;
   if (!is_sequence(inputs) || !PyList_CheckExact(outputs) || !is_sequence(attrs) ||
       PySequence_Fast_GET_SIZE(attrs) < PyBytes_GET_SIZE(args[1]))
     return PyErr_Format(PyExc_TypeError, "a Call needs lists of inputs, outputs and every attr");
@@ -158,6 +163,7 @@ PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count)
       .outputs = PySequence_Fast_ITEMS(outputs),
       .output_count = PyList_GET_SIZE(outputs),
       .attrs = PySequence_Fast_ITEMS(attrs),
+      .stream = native_handle,
   });
   return ok ? Py_NewRef(Py_None) : NULL;
 }

@@ -88,6 +88,7 @@ typedef struct {
   PyObject *const *inputs, *const *attrs;          /* a slot is a tensor, a list of them, or None */
   PyObject **outputs; /* each Spec among them is replaced with what the kernel allocates for it */
   Py_ssize_t input_count, output_count;
+  void *stream; /* NULL on the host, which queues nothing */
 } KernelCall;
 
 bool run_kernel(const KernelCall *call);

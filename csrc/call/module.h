@@ -34,7 +34,7 @@ extern _Atomic int64_t hook_count;
 // clang-format off
 #define ATTRIBUTES(X) \
   X(address) X(attrs) X(backend) X(device) X(dlpack_device) X(dtype) X(handle) X(inputs) X(name) \
-  X(outputs) X(result)
+  X(outputs) X(result) X(stream)
 // clang-format on
 #define DECLARE(name) PyObject *name;
 extern struct Names {

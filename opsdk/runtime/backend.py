@@ -52,6 +52,8 @@ class Call:
     inputs: Sequence[Any]
     outputs: list[Any]
     attrs: Sequence[Any]
+    stream: int = 0
+    """The `native_handle` of the stream that it is launched on."""
 
 
 class BackendEvent(ABC):
@@ -68,6 +70,9 @@ class BackendEvent(ABC):
 
 class BackendStream(ABC):
     """A queue of work that runs in order. Host arrays stay valid until their copy has run."""
+
+    native_handle: int = 0
+    """The driver's own pointer to this stream, which a C kernel finds in `call->stream`."""
 
     @abstractmethod
     def upload(self, span: Span, host: NDArray[np.uint8]) -> None:

@@ -133,6 +133,11 @@ class Stream:
     def __repr__(self) -> str:
         return f"<Stream on {self.device} at {id(self):#x}>"
 
+    @property
+    def native_handle(self) -> int:
+        """The driver's own pointer to this stream, to pass to a vendor's library, or else 0."""
+        return self.queue.backend.native_handle
+
     def __enter__(self) -> Self:
         self.device._entered.streams.append(self)
         return self
@@ -257,6 +262,7 @@ def launch(stream: Stream, loaded: object, call: Call) -> None:
         queue.backend.launch(loaded, call)
         return
     with stream.device.scheduler.lock:
+        call.stream = queue.backend.native_handle
         queue.backend.launch(loaded, call)
         for slot in call.outputs:
             for output in slot if type(slot) is list else (slot,):

@@ -114,7 +114,7 @@ typedef struct opsdk_call {
   opsdk_dtype dtype;  /* the dispatch dtype */
   int32_t error_size; /* the capacity of `error` */
   char *error;        /* a failing kernel's message: see opsdk_fail */
-  void *stream;       /* unused, and NULL; it holds the place of those below */
+  void *stream;       /* the native handle of the call's stream, or NULL if it has none */
   void *host;         /* private to the host */
 
   /* Covers [0, count) with tasks on the host's threads, and returns when all have run. A thread is
