@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sysconfig
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import TypeAlias
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, NotFoundError
 from opsdk.native.build.options import StrPath, absolute_paths
 from opsdk.native.build.recipe import INCLUDE_DIR, Recipe, check_flags
+from opsdk.native.build.stored_recipe import with_headers
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Flags: TypeAlias = str | Sequence[str]
@@ -63,20 +65,26 @@ def usable_flags(flags: Flags | None) -> tuple[str, ...]:
 
 def recipe_for(given: Recipe) -> Recipe:
     """The caller's recipe, with what a Paddle source needs."""
-    is_slow = any(_SLOW_NAMES.search(_code(source.path)) for source in given.sources)
+    texts = own_texts(given)
+    is_slow = any(_SLOW_NAMES.search(code_in(text)) for text in texts)
+    python = [sysconfig.get_path("include")] if any(b"Python.h" in text for text in texts) else []
     return replace(
         given,
         # Build scripts often list Paddle's own headers.
-        include_dirs=(str(INCLUDE_DIR), *given.include_dirs),
+        include_dirs=(str(INCLUDE_DIR), *given.include_dirs, *python),
         flags=(*_FLAGS, *["-DOPSDK_PD_SLOW_HEADERS"] * is_slow, *given.flags),
         missing_function_handler="opsdk_undefined_function",
     )
 
 
-def _code(path: str) -> bytes:
+def own_texts(recipe: Recipe) -> list[bytes]:
+    """The sources, and the headers that lie beside them."""
+    return list(with_headers((source.path for source in recipe.sources), ()).values())
+
+
+def code_in(text: bytes) -> bytes:
     """A file's text without its comments and strings."""
-    with open(path, "rb") as file:
-        return re.sub(rb'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', b"", file.read(), flags=re.DOTALL)
+    return re.sub(rb'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', b"", text, flags=re.DOTALL)
 
 
 def _warn(message: str) -> None:

@@ -16,6 +16,7 @@ class Definition(ctypes.Structure):
         ("order", ctypes.c_int64),
         *((f"_{name}", ctypes.c_char_p) for name in ("inputs", "outputs", "attrs", "inplace")),
         *((name, ctypes.c_void_p) for name in ("kernel", "infer_shape", "infer_dtype")),
+        ("gpu_kernel", ctypes.c_void_p),
         ("shape_reach", ctypes.c_int64),
         ("dtype_reach", ctypes.c_int64),
         ("_updated", ctypes.POINTER(ctypes.c_int64)),

@@ -119,21 +119,21 @@ def test_a_missing_api_is_named(write, monkeypatch, compiler):
     monkeypatch.setenv("CXX", compiler)
     source = """
         void Use(const paddle::Tensor& x) {
-          x.stream();
+          x.to_dense();
           paddle::cholesky(x);
-          phi::DenseTensor* dense;
-          PD_VISIT_ALL_TYPES(1);
+          phi::SparseCooTensor* sparse;
+          PD_VISIT_KERNEL(1);
         }
         PD_REGISTER_PLUGIN_KERNEL(add, cpu) {}
     """
     lacks = (
-        "opsdk's paddle/extension.h lacks PD_REGISTER_PLUGIN_KERNEL, PD_VISIT_ALL_TYPES, "
-        "paddle::Tensor::stream, paddle::cholesky, phi::DenseTensor. "
+        "opsdk's paddle/extension.h lacks PD_REGISTER_PLUGIN_KERNEL, PD_VISIT_KERNEL, "
+        "paddle::Tensor::to_dense, paddle::cholesky, phi::SparseCooTensor. "
     )
     with pytest.raises(errors.CompileError, match=lacks):
         opsdk.load("bad", [write("bad.cc", HEAD + source)])
-    with pytest.raises(errors.CompileError, match=r"lacks paddle/phi/core/dense_tensor\.h"):
-        opsdk.load("bad", [write("bad.cc", '#include "paddle/phi/core/dense_tensor.h"')])
+    with pytest.raises(errors.CompileError, match=r"lacks paddle/phi/core/selected_rows\.h"):
+        opsdk.load("bad", [write("bad.cc", '#include "paddle/phi/core/selected_rows.h"')])
 
 
 def test_an_ordinary_compile_error_is_not_blamed_on_the_header():

@@ -81,6 +81,7 @@ def test_a_dispatch_macro_takes_exactly_its_dtypes(habits, name, dtypes):
         ("negative", ValueError, "received -3"),
         ("huge", MemoryError, "out of memory"),
         ("bad_slice", IndexError, "[2, 9) of an axis of size 3"),
+        ("float8", NotImplementedError, "cannot have the dtype float8_e4m3fn"),
         ("gpu_place", RuntimeError, "Place(gpu)"),
         ("gpu_function", RuntimeError, "called OnGpu(paddle::Tensor const&)"),
         ("gpu_c_function", RuntimeError, "called launch_on_gpu,"),

@@ -1,6 +1,7 @@
 // New tensors: empty, filled, copied or converted.
 #pragma once
 
+#include <cmath>
 #include <functional>
 
 #include "walk.h"
@@ -10,18 +11,18 @@ namespace experimental {
 
 [[gnu::noinline]] inline Tensor empty(const IntArray &shape, DataType dtype = DataType::FLOAT32,
                                       const Place &place = {}) {
-  detail::require_cpu(place);
   const detail::Shape &sizes = shape.GetData();
-  auto storage = detail::CallScope::allocate(dtype, sizes);
-  return Tensor(detail::View{dtype, sizes, detail::product(sizes), std::move(storage), 0, {}});
+  return Tensor(detail::View(dtype, sizes, detail::CallScope::allocate(dtype, sizes, place)));
 }
 
 [[gnu::noinline]] inline Tensor empty_like(const Tensor &x, DataType dtype = {},
                                            const Place &place = {}) {
-  return empty(x.shape(), dtype == DataType::UNDEFINED ? x.dtype() : dtype, place);
+  return empty(x.shape(), dtype == DataType::UNDEFINED ? x.dtype() : dtype,
+               detail::place_or(place, x.place()));
 }
 
 [[gnu::noinline]] inline Tensor &fill_(Tensor &x, const Scalar &value = 0) {
+  detail::AnyPlace unchecked;
   if (!x.is_contiguous()) {
     Tensor element = empty({}, x.dtype());
     x.view().strided_copy(x, fill_(element, value));
@@ -48,6 +49,16 @@ inline Tensor full_like(const Tensor &x, const Scalar &value, DataType dtype = {
   return fill_(out, value);
 }
 
+inline Tensor fill(const Tensor &x, const Scalar &value = 0) { return full_like(x, value); }
+
+// It keeps x's memory if that is large enough.
+inline Tensor &full_(Tensor &x, const IntArray &shape, const Scalar &value,
+                     DataType dtype = DataType::FLOAT32, const Place &place = {}) {
+  x.reshape(shape.GetData());
+  x.view().allocate(dtype, place);
+  return fill_(x, value);
+}
+
 inline Tensor zeros(const IntArray &shape, DataType dtype = DataType::FLOAT32,
                     const Place &place = {}) {
   return full(shape, 0, dtype, place);
@@ -66,23 +77,37 @@ inline Tensor ones_like(const Tensor &x, DataType dtype = {}, const Place &place
   return full_like(x, 1, dtype, place);
 }
 
+OPSDK_PD_LAZY Tensor arange(const Scalar &start, const Scalar &end, const Scalar &step,
+                            DataType dtype, const Place &place = {}) {
+  detail::AnyPlace unchecked;
+  double count = std::ceil((end.to<double>() - start.to<double>()) / step.to<double>());
+  detail::require(count < 0x1p62 && step.to<double>() != 0, "arange would never reach its end");
+  Tensor out = empty({std::max(count, 0.0)}, dtype, place);
+  char *data = static_cast<char *>(out.data());
+  for (int64_t i = 0; i < count; ++i) {
+    Scalar value = start.to<double>() + i * step.to<double>();
+    if (detail::is_integral(dtype)) value = start.to<int64_t>() + i * step.to<int64_t>();
+    detail::store(dtype, data + i * SizeOf(dtype), value);
+  }
+  return out;
+}
+
 // A tensor over the source's own memory. `deleter` is called when the last view of it has gone.
 OPSDK_PD_LAZY Tensor from_blob(void *data, const IntArray &shape, DataType dtype, DataLayout = {},
                                const Place &place = {}, std::function<void(void *)> deleter = {}) {
-  detail::require_cpu(place);
-  const detail::Shape &sizes = shape.GetData();
-  opsdk_tensor blob{data,         0,       0, int32_t(sizes.size()), detail::facts(dtype).abi,
-                    sizes.data(), nullptr, 0};
-  std::shared_ptr<detail::Storage> storage(new detail::Storage(blob), [=](detail::Storage *last) {
+  int64_t size = detail::product(shape.GetData()) * SizeOf(dtype);
+  auto *blob = new detail::Storage(data, size, detail::place_or(place, CPUPlace()));
+  std::shared_ptr<detail::Storage> storage(blob, [=](detail::Storage *last) {
     if (deleter) deleter(data);
     delete last;
   });
-  return Tensor(detail::View{dtype, sizes, detail::product(sizes), std::move(storage), 0, {}});
+  return Tensor(detail::View(dtype, shape.GetData(), std::move(storage)));
 }
 
 // A contiguous copy.
-[[gnu::noinline]] inline Tensor assign(const Tensor &x) {
-  Tensor out = empty_like(x);
+[[gnu::noinline]] inline Tensor copy_to(const Tensor &x, const Place &place, bool /*blocking*/) {
+  detail::AnyPlace unchecked;
+  Tensor out = empty_like(x, x.dtype(), place);
   if (!x.is_contiguous()) {
     x.view().strided_copy(out, x);
   } else if (x.numel()) {
@@ -91,15 +116,17 @@ OPSDK_PD_LAZY Tensor from_blob(void *data, const IntArray &shape, DataType dtype
   return out;
 }
 
-inline Tensor copy_to(const Tensor &x, const Place &place, bool /*blocking*/) {
-  detail::require_cpu(place);
-  return assign(x);
+inline Tensor assign(const Tensor &x) { return copy_to(x, x.place(), true); }
+
+inline Tensor &assign_out_(const Tensor &x, Tensor &out) {
+  out.copy_(x, x.place(), true);
+  return out;
 }
 
 [[gnu::noinline]] inline Tensor cast(const Tensor &x, DataType dtype) {
   DataType from = x.dtype();
   if (from == dtype) return assign(x);
-  Tensor out = empty(x.shape(), dtype);
+  Tensor out = empty_like(x, dtype);
   detail::for_each_row({out, x}, [=](const detail::Row &row) {
     for (int64_t i = 0; i < row.count; ++i)
       detail::store(dtype, row(0, i), detail::load(from, row(1, i)));
@@ -110,6 +137,9 @@ inline Tensor copy_to(const Tensor &x, const Place &place, bool /*blocking*/) {
 }  // namespace experimental
 
 namespace detail {
+
+// A result is on the GPU if either operand is.
+inline Place common_place(const Tensor &x, const Tensor &y) { return (y.is_gpu() ? y : x).place(); }
 
 // Copies only if the dtype differs.
 inline Tensor as_dtype(const Tensor &x, DataType dtype) {

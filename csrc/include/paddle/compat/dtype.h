@@ -23,10 +23,18 @@
   X(FLOAT16, ::paddle::float16, "float16", OPSDK_FLOAT)            \
   X(BFLOAT16, ::paddle::bfloat16, "bfloat16", OPSDK_BFLOAT)
 
+// No tensor has these. They exist for the branches that are not taken.
+#define OPSDK_PD_FLOAT8S(X)                                               \
+  X(FLOAT8_E4M3FN, ::paddle::float8_e4m3fn, "float8_e4m3fn", OPSDK_FLOAT) \
+  X(FLOAT8_E5M2, ::paddle::float8_e5m2, "float8_e5m2", OPSDK_FLOAT)
+
 namespace paddle {
 
 #define OPSDK_PD_ROW(NAME, type, name, code) NAME,
-enum class DataType { UNDEFINED, OPSDK_PD_DTYPES(OPSDK_PD_ROW) NUM_DATA_TYPES };
+enum class DataType {
+  UNDEFINED,
+  OPSDK_PD_DTYPES(OPSDK_PD_ROW) OPSDK_PD_FLOAT8S(OPSDK_PD_ROW) NUM_DATA_TYPES
+};
 #undef OPSDK_PD_ROW
 
 template <class T>
@@ -44,6 +52,7 @@ struct DataTypeToCppType;
     using type = T;                                             \
   };
 OPSDK_PD_DTYPES(OPSDK_PD_ROW)
+OPSDK_PD_FLOAT8S(OPSDK_PD_ROW)
 #undef OPSDK_PD_ROW
 
 template <>
@@ -60,7 +69,8 @@ struct DataTypeFacts {
 };
 
 #define OPSDK_PD_ROW(NAME, type, name, code) {name, {code, sizeof(type) * 8, 1}},
-constexpr DataTypeFacts kDataTypes[] = {{"undefined", {}}, OPSDK_PD_DTYPES(OPSDK_PD_ROW)};
+constexpr DataTypeFacts kDataTypes[] = {
+    {"undefined", {}}, OPSDK_PD_DTYPES(OPSDK_PD_ROW) OPSDK_PD_FLOAT8S(OPSDK_PD_ROW)};
 #undef OPSDK_PD_ROW
 
 inline const DataTypeFacts &facts(DataType dtype) {
@@ -76,6 +86,10 @@ inline DataType from_abi(opsdk_dtype abi) {
   return DataType(index);
 }
 
+inline bool is_float8(DataType dtype) { return dtype > DataType::BFLOAT16; }
+inline bool is_supported(DataType dtype) {
+  return dtype > DataType::UNDEFINED && !is_float8(dtype);
+}
 inline bool is_complex(DataType dtype) { return facts(dtype).abi.code == OPSDK_COMPLEX; }
 inline bool is_integral(DataType dtype) { return dtype < DataType::FLOAT32; }
 

@@ -10,6 +10,9 @@
 #include <stdexcept>
 #include <string>
 
+// In place of `inline`: it makes a template, which is compiled only if a source calls it.
+#define OPSDK_PD_LAZY template <class = void>
+
 namespace paddle::detail {
 
 struct Location {
@@ -107,7 +110,7 @@ opsdk_undefined_function(const char *symbol) {
   char *name = abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr);
   std::unique_ptr<char, void (*)(void *)> owner(name, std::free);
   paddle::detail::fail(OPSDK_FATAL, "the kernel called ", name ? name : symbol,
-                       ", which none of the sources defines (.cu files are not built)");
+                       ", which none of the sources defines (.cu files are built only for gpu)");
 }
 
 #define OPSDK_PD_HERE (::paddle::detail::Location{__FILE__, __LINE__})

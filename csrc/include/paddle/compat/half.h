@@ -1,10 +1,12 @@
-// float16 and bfloat16, which compute in float and round each result.
+// float16 and bfloat16, which compute in float and round each result, and the names of the float8s.
 #pragma once
 
 #include <opsdk/half.h>
 
 #include <limits>
 #include <type_traits>
+
+#include "gpu.h"
 
 namespace paddle::detail {
 
@@ -28,6 +30,13 @@ struct Half {
     return MantissaBits == 10 ? opsdk_from_float16({x}) : opsdk_from_bfloat16({x});
   }
 
+#ifdef OPSDK_PD_GPU
+  Half &operator=(__half value) { return *this = Half(__half2float(value)); }
+  Half &operator=(__nv_bfloat16 value) { return *this = Half(__bfloat162float(value)); }
+  __half to_half() const { return __float2half(float(*this)); }
+  __nv_bfloat16 to_nv_bfloat16() const { return __float2bfloat16(float(*this)); }
+#endif
+
   static constexpr Half from_bits(unsigned bits) {
     Half half{};
     half.x = static_cast<uint16_t>(bits);
@@ -45,11 +54,28 @@ struct Half {
   Half &operator/=(float other) { return *this = float(*this) / other; }
 };
 
+template <int MantissaBits>
+struct Float8 {
+  uint8_t x;
+
+  Float8() = default;
+  template <class T>
+  explicit Float8(const T &) {
+    refuse();
+  }
+  operator float() const { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() { fail(OPSDK_UNIMPLEMENTED, "opsdk has no float8 numbers"); }
+};
+
 }  // namespace paddle::detail
 
 namespace paddle {
 using float16 = detail::Half<10>;
 using bfloat16 = detail::Half<7>;
+using float8_e4m3fn = detail::Float8<3>;
+using float8_e5m2 = detail::Float8<2>;
 }  // namespace paddle
 
 template <int MantissaBits>

@@ -1,11 +1,7 @@
-// Picking, placing and ordering elements by index.
+// Picking elements by index or by a mask.
 #pragma once
 
-#include <numeric>
-#include <tuple>
-
-#include "arithmetic.h"
-#include "views.h"
+#include "reductions.h"
 
 namespace paddle {
 namespace detail {
@@ -14,6 +10,13 @@ OPSDK_PD_LAZY Tensor as_indices(const Tensor &indices) {
   if (!is_integral(indices.dtype()))
     fail(OPSDK_INVALID_TYPE, "indices must be integers, received ", indices.dtype());
   return as_dtype(indices, DataType::INT64);
+}
+
+// An index counted from the front.
+inline int64_t checked_index(int64_t index, int64_t size) {
+  if (index < -size || index >= size)
+    fail(OPSDK_OUT_OF_RANGE, "index ", index, " is out of range for size ", size);
+  return index < 0 ? index + size : index;
 }
 
 // Calls visit(element of x, element of other) for each index, which stands for x's position along
@@ -29,10 +32,7 @@ void along_axis(const Tensor &x, size_t axis, const Shape &shape, const Tensor &
   if (!size && product(shape)) fail(OPSDK_OUT_OF_RANGE, "cannot index an axis of size 0");
   for_each_row({restride(x, shape, strides), as_indices(indices), other}, [&](const Row &row) {
     for (int64_t i = 0; i < row.count; ++i) {
-      int64_t index = row.at<int64_t>(1, i);
-      if (index < -size || index >= size)
-        fail(OPSDK_OUT_OF_RANGE, "index ", index, " is out of range for size ", size);
-      visit(row(0, i) + (index < 0 ? index + size : index) * step, row(2, i));
+      visit(row(0, i) + checked_index(row.at<int64_t>(1, i), size) * step, row(2, i));
     }
   });
 }
@@ -44,22 +44,38 @@ inline size_t shared_axis(const Tensor &x, const Tensor &indices, int64_t axis) 
 }
 
 OPSDK_PD_LAZY Tensor take(const Tensor &x, size_t axis, const Shape &shape, const Tensor &indices) {
-  Tensor out = experimental::empty(shape, x.dtype());
+  Tensor out = experimental::empty(shape, x.dtype(), common_place(x, indices));
   along_axis(x, axis, shape, indices, out,
              [size = SizeOf(x.dtype())](char *from, char *to) { std::memcpy(to, from, size); });
   return out;
 }
 
-// Sorts the positions within each run of `size` keys. NaN is the largest key.
-template <class T>
-void sort_runs(const T *keys, int64_t *order, int64_t count, int64_t size, bool descending) {
-  for (; count; count -= size, keys += size, order += size) {
-    std::iota(order, order + size, 0);
-    std::sort(order, order + size, [=](int64_t i, int64_t j) {
-      T a = keys[descending ? j : i], b = keys[descending ? i : j];
-      return a == b || (a != a && b != b) ? i < j : a < b || b != b;
+// x as a list of the parts that the coordinates along the last axis of `indices` can name.
+OPSDK_PD_LAZY Tensor parts_of(const Tensor &x, const Tensor &indices) {
+  Shape shape = x.shape();
+  size_t depth = indices.dims()[-1];
+  if (depth > shape.size())
+    refuse_shapes("the indices do not fit the tensor", indices.shape(), shape);
+  Shape list(shape.begin() + depth, shape.end());
+  list.insert(list.begin(), product({shape.begin(), shape.begin() + depth}));
+  return restride(x.contiguous(), list, contiguous_strides(list));
+}
+
+// Where in that list each set of coordinates points.
+OPSDK_PD_LAZY Tensor part_numbers(const Tensor &x, const Tensor &indices) {
+  Shape shape = indices.shape();
+  int64_t depth = std::exchange(shape.back(), 1);
+  Tensor numbers = experimental::zeros(shape, DataType::INT64, indices.place());
+  for (int64_t axis = 0; axis < depth; ++axis) {
+    int64_t size = x.view().shape[axis];
+    Tensor column = as_indices(narrow(indices, shape.size() - 1, axis, axis + 1));
+    for_each_row({numbers, column}, [=](const Row &row) {
+      for (int64_t i = 0; i < row.count; ++i)
+        row.at<int64_t>(0, i) =
+            row.at<int64_t>(0, i) * size + checked_index(row.at<int64_t>(1, i), size);
     });
   }
+  return numbers;
 }
 
 }  // namespace detail
@@ -82,72 +98,71 @@ OPSDK_PD_LAZY Tensor gather(const Tensor &x, const Tensor &indices, const Scalar
   return indices.view().shape.empty() ? squeeze(out, {axis.to<int>()}) : out;
 }
 
-// `reduce` is "assign", "add", or "mul" or "multiply".
-OPSDK_PD_LAZY Tensor &put_along_axis_(Tensor &x, const Tensor &indices, const Tensor &values,
-                                      int along, const std::string &reduce = "assign",
-                                      bool include_self = true) {
+OPSDK_PD_LAZY Tensor index_sample(const Tensor &x, const Tensor &indices) {
+  return take_along_axis(x, indices, 1);
+}
+
+OPSDK_PD_LAZY Tensor gather_nd(const Tensor &x, const Tensor &indices) {
+  Tensor parts = detail::parts_of(x, indices);
+  Tensor out = index_select(parts, detail::part_numbers(x, indices));
+  detail::Shape shape = indices.shape();
+  shape.pop_back();
+  shape.insert(shape.end(), parts.view().shape.begin() + 1, parts.view().shape.end());
+  out.reshape(shape);
+  return out;
+}
+
+OPSDK_PD_LAZY Tensor masked_select(const Tensor &x, const Tensor &mask) {
   using namespace detail;
-  size_t axis = shared_axis(x, indices, along);
-  bool assigns = reduce == "assign", adds = reduce == "add";
-  require(assigns || adds || reduce == "mul" || reduce == "multiply",
-          "opsdk's put_along_axis lacks reduce=", reduce);
-  DataType dtype = x.dtype();
-  auto each = [&](const Tensor &operand, auto visit) {
-    along_axis(x, axis, indices.shape(), indices, as_dtype(operand, dtype), visit);
-  };
-  auto put = [size = SizeOf(dtype)](char *to, char *from) { std::memmove(to, from, size); };
-  if (assigns || !include_self) each(assigns ? values : like(x, adds ? 0 : 1), put);
-  if (assigns) return x;
-  each(values, [=](char *to, char *from) {
-    auto combine = [=](auto a, auto b) { return Scalar(adds ? a + b : a * b); };
-    Scalar a = load(dtype, to), b = load(dtype, from);
-    store(dtype, to,
-          is_integral(dtype)  ? combine(a.to<uint64_t>(), b.to<uint64_t>())
-          : is_complex(dtype) ? combine(a.to<complex128>(), b.to<complex128>())
-                              : combine(a.to<double>(), b.to<double>()));
+  Shape shape = broadcast_shape(x.shape(), mask.shape());
+  Tensor flags = as_dtype(mask, DataType::BOOL);
+  flags = restride(flags, shape, broadcast_strides(flags.view(), shape));
+  Tensor out = empty({Scalar(sum(flags)).to<int64_t>()}, x.dtype(), common_place(x, mask));
+  char *next = static_cast<char *>(out.data());
+  for_each_row({flags, x}, [&, size = SizeOf(x.dtype())](const Row &row) {
+    for (int64_t i = 0; i < row.count; ++i)
+      if (row.at<bool>(0, i)) std::memcpy(std::exchange(next, next + size), row(1, i), size);
   });
-  return x;
+  return out;
 }
 
-OPSDK_PD_LAZY Tensor put_along_axis(const Tensor &x, const Tensor &indices, const Tensor &values,
-                                    int axis, const std::string &reduce = "assign",
-                                    bool include_self = true) {
-  Tensor out = assign(x);
-  return put_along_axis_(out, indices, values, axis, reduce, include_self);
-}
-
-// The sorted values and their positions. The sort is always stable.
-OPSDK_PD_LAZY std::tuple<Tensor, Tensor> argsort(const Tensor &x, int along = -1,
-                                                 bool descending = false, bool /*stable*/ = false) {
-  using namespace detail;
-  if (is_complex(x.dtype())) refuse("argsort", x.dtype());
-  if (x.view().shape.empty()) return {assign(x), zeros({}, DataType::INT64)};
-  Shape swap(x.view().shape.size());
-  std::iota(swap.begin(), swap.end(), 0);
-  std::swap(swap[checked_axis(along, swap.size())], swap.back());
-
-  bool whole = is_integral(x.dtype());
-  Tensor keys = cast(transpose(x, swap), whole ? DataType::INT64 : DataType::FLOAT64);
-  Tensor order = empty_like(keys, DataType::INT64);
-  auto sort = [&](auto *data) {
-    sort_runs(data, order.data<int64_t>(), keys.numel(), keys.view().shape.back(), descending);
+// A row of coordinates for each element that is not zero.
+OPSDK_PD_LAZY Tensor nonzero(const Tensor &x) {
+  Tensor every = arange(0, x.numel(), 1, DataType::INT64, x.place());
+  every.reshape(x.shape());
+  Tensor positions = unsqueeze(masked_select(every, x), {1});
+  detail::Shape shape = x.shape(), strides = detail::contiguous_strides(shape);
+  auto row = [&](detail::Shape &words) {
+    return from_blob(words.data(), {words.size()}, DataType::INT64);
   };
-  whole ? sort(keys.data<int64_t>()) : sort(keys.data<double>());
-  order = transpose(order, swap).contiguous();
-  return {take_along_axis(x, order, along), order};
+  return remainder(floor_divide(positions, row(strides)), row(shape));
 }
 
 OPSDK_PD_LAZY Tensor where(const Tensor &condition, const Tensor &x, const Tensor &y) {
   using namespace detail;
   DataType dtype = promote(x.dtype(), y.dtype());
-  Tensor out =
-      empty(broadcast_shape(condition.shape(), broadcast_shape(x.shape(), y.shape())), dtype);
+  Tensor out = empty(broadcast_shape(condition.shape(), broadcast_shape(x.shape(), y.shape())),
+                     dtype, common_place(x, y.is_gpu() ? y : condition));
   for_each_row({out, as_dtype(condition, DataType::BOOL), as_dtype(x, dtype), as_dtype(y, dtype)},
                [size = SizeOf(dtype)](const Row &row) {
                  for (int64_t i = 0; i < row.count; ++i)
                    std::memcpy(row(0, i), row(row.at<bool>(1, i) ? 2 : 3, i), size);
                });
   return out;
+}
+
+OPSDK_PD_LAZY Tensor masked_fill(const Tensor &x, const Tensor &mask, const Tensor &value) {
+  return where(mask, detail::as_dtype(value, x.dtype()), x);
+}
+
+OPSDK_PD_LAZY Tensor triu(const Tensor &x, int diagonal = 0) {
+  Tensor rows = arange(diagonal, x.dims()[-2] + diagonal, 1, DataType::INT64);
+  Tensor columns = arange(0, x.dims()[-1], 1, DataType::INT64);
+  return where(less_equal(unsqueeze(rows, {1}), columns), x, detail::like(x, 0));
+}
+
+OPSDK_PD_LAZY Tensor tril(const Tensor &x, int diagonal = 0) {
+  return where(triu(ones_like(x, DataType::BOOL), diagonal + 1), detail::like(x, 0), x);
 }
 
 }  // namespace experimental

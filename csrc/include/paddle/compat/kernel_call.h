@@ -28,7 +28,7 @@ class KernelCall : public Arguments {
     require(pointers_ < call->output_count, "the kernel takes more outputs than the op declares");
     int64_t input = updated_[pointers_];
     bool present = input >= 0 && call->inputs[input].count == 1;
-    outputs_[pointers_] = {present ? item(input, 0) : Tensor(CPUPlace())};
+    outputs_[pointers_] = {present ? item(input, 0) : Tensor(CallScope::place())};
     return &outputs_[pointers_++][0];
   }
 
@@ -58,12 +58,7 @@ class KernelCall : public Arguments {
  private:
   [[gnu::noinline]] static Tensor borrowed(const opsdk_tensor &tensor) {
     Shape shape(tensor.shape, tensor.shape + tensor.ndim);
-    return Tensor(View{from_abi(tensor.dtype),
-                       std::move(shape),
-                       opsdk_numel(&tensor),
-                       CallScope::borrow(tensor),
-                       0,
-                       {}});
+    return Tensor(View(from_abi(tensor.dtype), shape, CallScope::borrow(tensor)));
   }
 
   bool is_allocated(int64_t output) const { return copies_ || updated_[output] < 0; }
@@ -104,8 +99,9 @@ class KernelCall : public Arguments {
     for (int64_t k = 0; k < count; ++k) {
       require(has_data(tensors[k]), "the kernel returned a list with an uninitialized tensor");
       Tensor tensor = tensors[k].numel() ? tensors[k] : experimental::empty_like(tensors[k]);
-      // An input, a view, or a tensor that was returned twice is copied.
-      if (!hand_over(tensor, results + k)) hand_over(experimental::assign(tensor), results + k);
+      // An input, a view, a tensor on another place, or one that was returned twice is copied.
+      if (!hand_over(tensor, results + k))
+        hand_over(experimental::copy_to(tensor, CallScope::place(), true), results + k);
     }
     slot = {results, count};
   }
@@ -124,6 +120,7 @@ class KernelCall : public Arguments {
   }
 
   void write_back(int64_t output) const {
+    AnyPlace unchecked;
     const opsdk_slot &slot = call->outputs[output];
     const Tensors &tensors = outputs_[output];
     for (int64_t k = 0; k < std::min<int64_t>(slot.count, tensors.size()); ++k) {

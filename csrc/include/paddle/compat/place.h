@@ -1,4 +1,4 @@
-// Places. Every tensor is on the CPU; the rest exist for the branches that are not taken.
+// Places. A tensor is on the CPU or the GPU; the rest exist for the branches that are not taken.
 #pragma once
 
 #include <string>
@@ -52,9 +52,9 @@ struct PlaceOf : Place {
   PlaceOf(const Place &place) : Place(Type, place.GetDeviceId()) {}
 };
 
-inline void require_cpu(const Place &place) {
-  if (place.GetType() > AllocationType::CPU)
-    fail(OPSDK_FATAL, "the kernel asked for memory on ", place, ", but it has only the CPU place");
+// Every GPU is the one that the call runs on, so a tensor's place has no device number.
+inline Place place_or(const Place &given, const Place &fallback) {
+  return given.GetType() == AllocationType::UNDEFINED ? fallback : Place(given.GetType());
 }
 
 }  // namespace detail

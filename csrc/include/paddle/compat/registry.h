@@ -14,6 +14,7 @@ struct opsdk_paddle_op {
   const char *inputs, *outputs, *attrs;
   const char *inplace;                            // An input and then its output, for each pair.
   opsdk_kernel kernel, infer_shape, infer_dtype;  // NULL where the source gives none.
+  opsdk_kernel gpu_kernel;  // The same kernel, for a call whose tensors are on the GPU.
   // An infer function reads attrs if the op has fewer inputs than this.
   int64_t shape_reach, dtype_reach;
   // The loader works these out from the names. See KernelCall.
@@ -42,13 +43,19 @@ struct Definition : opsdk_paddle_op {
   opsdk_kernel run_kernel, run_shape, run_dtype;
 };
 
-[[gnu::noinline]] inline int32_t run(const Definition &op, opsdk_call *call) noexcept try {
-  CallScope scope(call);
+[[gnu::noinline]] inline int32_t run(const Definition &op, opsdk_call *call,
+                                     PlaceType place) noexcept try {
+  CallScope scope(call, place);
   // Autograd may share a gradient or make it read-only, so grad ops update copies.
   KernelCall arguments(call, op.updated, op.order > 0);
   op.kernel_function(arguments);
   arguments.finish(op.vec_output);
   return OPSDK_OK;
+#ifdef OPSDK_PD_GPU
+} catch (const opsdk::cuda::NoDevice &) {
+  return opsdk_fail(call, OPSDK_UNIMPLEMENTED,
+                    "it has no CPU path, as it launches a CUDA kernel; give it tensors on gpu");
+#endif
 } catch (...) {
   return report_exception(call);
 }
@@ -79,7 +86,10 @@ class OpMetaInfoBuilder {
   template <class Tag>
   OpMetaInfoBuilder(Tag, const char *name, int order) {
     static detail::Definition op;
-    op.run_kernel = [](opsdk_call *call) { return detail::run(op, call); };
+    op.run_kernel = [](opsdk_call *call) { return detail::run(op, call, PlaceType::kCPU); };
+#ifdef OPSDK_PD_GPU
+    op.gpu_kernel = [](opsdk_call *call) { return detail::run(op, call, PlaceType::kGPU); };
+#endif
     op.run_shape = [](opsdk_call *call) { return detail::infer(op.shape_function, call); };
     op.run_dtype = [](opsdk_call *call) { return detail::infer(op.dtype_function, call); };
     op.name = name;

@@ -7,6 +7,8 @@
 
 namespace paddle {
 
+class Tensor;
+
 class Scalar {
  public:
   Scalar() = default;
@@ -19,6 +21,7 @@ class Scalar {
   Scalar(detail::Half<Bits> value) : Scalar(float(value)) {}
   template <class T>
   Scalar(detail::Complex<T> value) : value_(value), is_whole_(false) {}
+  OPSDK_PD_LAZY Scalar(const Tensor &x);
 
   template <class T>
   T to() const {

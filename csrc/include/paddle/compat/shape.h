@@ -7,6 +7,9 @@
 #include "errors.h"
 
 namespace paddle {
+
+class Tensor;
+
 namespace detail {
 
 using Shape = std::vector<int64_t>;
@@ -48,6 +51,8 @@ class DDim {
   DDim() = default;
   DDim(detail::Shape sizes) : sizes_(std::move(sizes)) {}
   DDim(std::initializer_list<detail::Size> sizes) : sizes_(sizes.begin(), sizes.end()) {}
+  template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
+  DDim(const T *sizes, int rank) : sizes_(sizes, sizes + rank) {}
 
   int size() const { return int(sizes_.size()); }
   int64_t operator[](int axis) const { return at(axis); }
@@ -74,6 +79,14 @@ class IntArray {
   IntArray(std::initializer_list<detail::Size> values) : values_(values.begin(), values.end()) {}
   template <class T>
   IntArray(const std::vector<T> &values) : values_(values.begin(), values.end()) {}
+  template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
+  IntArray(const T *values, int64_t count) : values_(values, values + count) {}
+  OPSDK_PD_LAZY IntArray(const Tensor &x);
+  template <class T = Tensor>
+  IntArray(const std::vector<Tensor> &numbers) {
+    for (const T &each : static_cast<const std::vector<T> &>(numbers))
+      values_.push_back(IntArray(each)[0]);
+  }
   IntArray(const DDim &dims) : values_(dims.Get(), dims.Get() + dims.size()) {}
 
   size_t size() const { return values_.size(); }
@@ -96,5 +109,10 @@ std::vector<T> vectorize(const DDim &dims) {
 }
 inline DDim make_ddim(const paddle::IntArray &sizes) { return sizes.GetData(); }
 inline int64_t product(const DDim &dims) { return paddle::detail::product(vectorize(dims)); }
+inline DDim slice_ddim(const DDim &dims, int begin, int end) {
+  paddle::detail::require(0 <= begin && begin <= end && end <= dims.size(), "cannot slice [", dims,
+                          "] from ", begin, " to ", end);
+  return {dims.Get() + begin, end - begin};
+}
 
 }  // namespace common

@@ -1,48 +1,22 @@
 // paddle::Tensor: a shared handle to a view of some storage. methods.h defines its arithmetic.
 #pragma once
 
-#include "place.h"
+#include "dense_tensor.h"
 #include "scalar.h"
-#include "storage.h"
-
-// In place of `inline`: it makes a template, which is compiled only if a source calls it.
-#define OPSDK_PD_LAZY template <class = void>
 
 namespace paddle {
-
-enum class DataLayout { NHWC, NCHW };
-
-class Tensor;
-
-namespace detail {
-
-struct View {
-  DataType dtype = DataType::FLOAT32;
-  Shape shape;
-  int64_t numel = 1;
-  std::shared_ptr<Storage> storage;
-  int64_t offset = 0;  // In bytes.
-  Shape strides;       // In elements. Empty if the view is contiguous.
-  // Comes with the strides, so that a source that makes no such view need not compile it.
-  void (*strided_copy)(const Tensor &target, const Tensor &source) = nullptr;
-
-  bool fits() const {
-    if (!storage || numel < 0) return false;
-    return !strides.empty() || !numel ||
-           numel <= (storage->size() - offset) / int64_t(SizeOf(dtype));
-  }
-};
-
-}  // namespace detail
 
 class Tensor {
  public:
   Tensor() = default;
   [[gnu::noinline]] explicit Tensor(detail::View view)
-      : view_(std::make_shared<detail::View>(std::move(view))) {}
+      : impl_(std::make_shared<phi::DenseTensor>(std::move(view))) {}
+  explicit Tensor(std::shared_ptr<phi::DenseTensor> impl) : impl_(std::move(impl)) {}
 
   // A float32 tensor that has no memory until mutable_data.
-  explicit Tensor(const Place &place) : Tensor(detail::View{}) { detail::require_cpu(place); }
+  explicit Tensor(const Place &place) : Tensor(detail::View{}) {
+    view().place = detail::place_or(place, CPUPlace());
+  }
 
   Tensor(const Place &place, const std::vector<int64_t> &shape) : Tensor(place) {
     reshape(shape);
@@ -50,19 +24,21 @@ class Tensor {
   }
 
   // Out of line, because sources are full of these and each copy would cost time to compile.
-  [[gnu::noinline]] Tensor(const Tensor &other) : view_(other.view_) {}
+  [[gnu::noinline]] Tensor(const Tensor &other) : impl_(other.impl_) {}
   Tensor(Tensor &&) = default;
   [[gnu::noinline]] Tensor &operator=(Tensor other) {
-    view_.swap(other.view_);
+    impl_.swap(other.impl_);
     return *this;
   }
   [[gnu::noinline]] ~Tensor() {}
 
-  bool defined() const { return view_ != nullptr; }
-  bool has_allocation() const { return view_ && view_->storage; }
+  bool defined() const { return impl_ != nullptr; }
+  bool has_allocation() const { return impl_ && impl_->initialized(); }
   bool initialized() const { return has_allocation(); }
   bool is_initialized() const { return has_allocation(); }
-  void reset() { view_.reset(); }
+  void reset() { impl_.reset(); }
+  const std::shared_ptr<phi::TensorBase> &impl() const { return impl_; }
+  void set_impl(std::shared_ptr<phi::TensorBase> impl) { impl_ = std::move(impl); }
 
   [[gnu::noinline]] std::vector<int64_t> shape() const { return view().shape; }
   DDim dims() const { return shape(); }
@@ -77,37 +53,39 @@ class Tensor {
   bool is_contiguous() const { return view().strides.empty(); }
   bool is_dense_tensor() const { return defined(); }
 
-  Place place() const { return CPUPlace(); }
-  bool is_cpu() const { return true; }
-  bool is_gpu() const { return false; }
-  bool is_gpu_pinned() const { return false; }
+  Place place() const { return defined() ? view().place : CPUPlace(); }
+  bool is_cpu() const { return is_cpu_place(place()); }
+  bool is_gpu() const { return is_gpu_place(place()); }
+  bool is_gpu_pinned() const { return place().GetType() == AllocationType::GPUPINNED; }
   bool is_xpu() const { return false; }
   bool is_custom_device() const { return false; }
+#ifdef OPSDK_PD_GPU
+  cudaStream_t stream() const { return detail::CallScope::stream<cudaStream_t>(); }
+#endif
 
   // Only sets the dimensions, for every copy of this handle.
   [[gnu::noinline]] void reshape(const std::vector<int64_t> &shape) {
-    if (!view_) *this = Tensor(detail::View{});
-    if (!is_contiguous()) std::swap(*view_, contiguous().view());
-    view_->numel = detail::product(shape);
-    view_->shape = shape;
+    if (!impl_) *this = Tensor(detail::View{});
+    if (!is_contiguous()) std::swap(view(), contiguous().view());
+    view().numel = detail::product(shape);
+    view().shape = shape;
   }
 
   template <class T>
   T *mutable_data(const Place &place = {}) {
-    detail::require_cpu(place);
-    return static_cast<T *>(allocate_as(detail::dtype_of<T>));
+    return static_cast<T *>(view().allocate(detail::dtype_of<T>, place));
   }
 
   template <class T>
   T *data() {
-    return static_cast<T *>(address_as<T>());
+    return view().data<T>();
   }
   template <class T>
   const T *data() const {
-    return static_cast<const T *>(address_as<T>());
+    return view().data<T>();
   }
-  void *data() { return address(dtype()); }
-  const void *data() const { return address(dtype()); }
+  void *data() { return data<void>(); }
+  const void *data() const { return data<void>(); }
 
   Tensor contiguous() const;
   OPSDK_PD_LAZY Tensor slice(int64_t begin, int64_t end) const;
@@ -131,6 +109,18 @@ class Tensor {
   OPSDK_PD_LAZY Tensor pow(const Scalar &y) const;
   OPSDK_PD_LAZY Tensor maximum(const Tensor &y) const;
   OPSDK_PD_LAZY Tensor minimum(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor elementwise_pow(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor equal(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor not_equal(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor less_than(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor less_equal(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor greater_than(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor greater_equal(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor bitwise_and(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor bitwise_or(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor bitwise_xor(const Tensor &y) const;
+  OPSDK_PD_LAZY Tensor bitwise_not() const;
+  OPSDK_PD_LAZY Tensor assign() const;
   OPSDK_PD_LAZY Tensor abs() const;
   OPSDK_PD_LAZY Tensor exp() const;
   OPSDK_PD_LAZY Tensor log() const;
@@ -144,49 +134,20 @@ class Tensor {
   OPSDK_PD_LAZY Tensor max(const IntArray &axes = {}, bool keepdim = false) const;
   OPSDK_PD_LAZY Tensor expand(const IntArray &shape) const;
   OPSDK_PD_LAZY Tensor tile(const IntArray &repeats) const;
+  OPSDK_PD_LAZY Tensor roll(const IntArray &shifts = {}, const IntArray &axes = {}) const;
+  OPSDK_PD_LAZY Tensor gather_nd(const Tensor &indices) const;
+  OPSDK_PD_LAZY Tensor scatter(const Tensor &indices, const Tensor &updates,
+                               bool overwrite = true) const;
+  OPSDK_PD_LAZY Tensor scatter_nd_add(const Tensor &indices, const Tensor &updates) const;
 
   // For the rest of this header. Paddle has no such member.
   detail::View &view() const {
     detail::require(defined(), "the kernel used a Tensor that is not defined");
-    return *view_;
+    return impl_->view;
   }
 
  private:
-  template <class T>
-  void *address_as() const {
-    if constexpr (std::is_void_v<T>) {
-      return address(dtype());
-    } else {
-      return address(detail::dtype_of<T>);
-    }
-  }
-
-  [[gnu::noinline]] void *address(DataType wanted) const {
-    const detail::View &self = view();
-    if (self.dtype != wanted)
-      detail::fail(OPSDK_INVALID_TYPE, "the kernel asked for ", wanted, " data from a tensor of ",
-                   self.dtype);
-    detail::require(self.fits(), "the kernel asked for the data of a tensor with too little ",
-                    "memory for its shape; call mutable_data after reshape");
-    return self.storage->data() + self.offset;
-  }
-
-  // Memory that is large enough keeps its contents, even under another dtype.
-  [[gnu::noinline]] void *allocate_as(DataType wanted) {
-    detail::View &self = view();
-    if (self.dtype != wanted) {
-      if (!self.strides.empty()) self.storage.reset();
-      self.dtype = wanted;
-    }
-    if (!self.fits()) {
-      self.storage = detail::CallScope::allocate(wanted, self.shape);
-      self.offset = 0;
-      self.strides.clear();
-    }
-    return self.storage->data() + self.offset;
-  }
-
-  std::shared_ptr<detail::View> view_;
+  std::shared_ptr<phi::DenseTensor> impl_;
 };
 
 }  // namespace paddle

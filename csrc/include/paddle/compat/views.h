@@ -15,10 +15,11 @@ OPSDK_PD_LAZY [[gnu::noinline]] Tensor restride(const Tensor &x, const Shape &sh
   for (size_t axis = shape.size(); numel && axis--; expected *= shape[axis])
     contiguous &= shape[axis] == 1 || strides[axis] == expected;
   if (contiguous) strides.clear();
-  const View &view = x.view();
-  offset = view.offset + (numel ? offset * SizeOf(view.dtype) : 0);
-  return Tensor(
-      View{view.dtype, shape, numel, view.storage, offset, std::move(strides), copy_elements});
+  View view(x.dtype(), shape, x.view().storage);
+  view.offset = x.view().offset + (numel ? offset * SizeOf(view.dtype) : 0);
+  view.strides = std::move(strides);
+  view.strided_copy = copy_elements;
+  return Tensor(std::move(view));
 }
 
 OPSDK_PD_LAZY [[gnu::noinline]] Tensor narrow(const Tensor &x, size_t axis, int64_t begin,

@@ -100,6 +100,7 @@ class Rows {
 
 template <class Body>
 void for_each_row(std::initializer_list<Tensor> operands, Body body) {
+  AnyPlace unchecked;
   Row row;
   for (Rows rows(operands); rows.next(row);) body(row);
 }

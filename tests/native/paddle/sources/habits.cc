@@ -135,6 +135,7 @@ Tensors Habit(const Tensor &x, const std::string &name) {
   if (name == "negative") return {paddle::empty({2, -3})};
   if (name == "huge") return {paddle::empty({int64_t(1) << 58})};
   if (name == "bad_slice") return {x.slice(2, 9)};
+  if (name == "float8") return {paddle::empty({1}, DataType::FLOAT8_E4M3FN)};
   if (name == "gpu_place") return {paddle::empty({1}, x.dtype(), paddle::GPUPlace())};
   if (name == "gpu_function" || x.place() == paddle::PlaceType::kGPU) return OnGpu(x);
   if (name == "gpu_c_function") launch_on_gpu(x.data<float>());
