@@ -4,9 +4,8 @@ from pathlib import Path
 
 from opsdk.call.op import Op
 from opsdk.call.plan import Plan
-from opsdk.declare.kernel import choose
+from opsdk.declare.kernel import Request, choose
 from opsdk.errors import InvalidTypeError, NotFoundError, named_errors
-from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel
 from opsdk.native.snippet import without_marks
 
@@ -33,7 +32,8 @@ def source_of(op: Op, plan: Plan) -> str:
         raise NotFoundError(
             f"its kernel for {plan.dtype} on {plan.device} is not one that opsdk compiles"
         )
-    recipe = kernel.build_recipe(op.schema, Types.of(plan.dtype, plan.inputs, plan.outputs))
+    request = Request("c", op.schema, plan.dtype, plan.inputs, plan.outputs)
+    recipe = kernel.build_recipe(op.schema, kernel.types_for(request))
     return "\n".join(
         without_marks(it.text) if it.text else Path(it.path).read_text("utf-8", "replace")
         for it in recipe.sources

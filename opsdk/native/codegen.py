@@ -107,6 +107,8 @@ class Types(NamedTuple):
     """The absent inputs that are declared as int64. The others have the dispatch dtype."""
     sizes: tuple[tuple[str, int], ...] = ()
     """The sizes of a row that the code may take for constants. A prebuilt library takes none."""
+    summed: tuple[int, ...] | None = None
+    """The tensors that get a sum over rows, if the code may count on it. A prebuilt one may not."""
 
     @classmethod
     def of(cls, dtype: DType, inputs: Flat[Spec], outputs: Flat[Spec]) -> "Types":

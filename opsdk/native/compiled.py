@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from opsdk.declare.kernel import ProgramKernel
+from opsdk.declare.kernel import ProgramKernel, Request
 from opsdk.declare.schema import Schema
 from opsdk.errors import CompileError, OpError, UnavailableError
 from opsdk.native.build import debugging, loader, prebuilt
@@ -49,6 +49,9 @@ class CKernel(ProgramKernel):
     @abstractmethod
     def explain(self, schema: Schema, types: Types, errors: str) -> str:
         """The message for a build that has failed."""
+
+    def types_for(self, request: Request) -> Types:
+        return Types.of(request.dtype, request.inputs, request.outputs)
 
     def revision(self, schema: Schema, types: Types) -> int:
         """The oldest revision of opsdk's generated code that gives this kernel right results."""

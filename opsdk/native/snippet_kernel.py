@@ -124,9 +124,6 @@ class GeneratedKernel(CKernel):
     def program(self, request: Request) -> Program:
         return _program(self, request.format, request.schema, self.types_for(request))
 
-    def types_for(self, request: Request) -> Types:
-        return Types.of(request.dtype, request.inputs, request.outputs)
-
     def portable(self, schema: Schema, types: Types) -> object:
         """Return the source of its program, for a device that does not run C."""
         raise NotImplementedError

@@ -57,7 +57,10 @@ typedef struct {
   /* An access by code that is not instrumented. Call it before making the access. */
   void (*access)(const void *address, size_t bytes, int how, const void *site);
 
-  /* A finding of the device's own, such as "barrier". Those of one kind and sites count as one. */
+  /* While the sum of the changes is above zero, host code may touch a device's memory. */
+  void (*trust)(int change);
+
+  /* A finding of the device's own, such as "barrier". Those that say the same count as one. */
   void (*fault)(const char *kind, const char *text, const void *site, const void *other_site);
   void (*note)(const char *kind, const char *text, const void *site);
 
