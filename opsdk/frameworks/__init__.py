@@ -3,7 +3,7 @@
 from opsdk.frameworks.deferred import Deferred
 
 ADAPTERS = (
-    Deferred("torch", "Tensor", "opsdk.frameworks.torch.adapter"),
-    Deferred("jax", "Array", "opsdk.frameworks.jax.adapter"),
-    Deferred("paddle", "Tensor", "opsdk.frameworks.paddle.adapter"),
+    Deferred("torch", ["Tensor", "fx.Proxy"], "opsdk.frameworks.torch.adapter"),
+    Deferred("jax", ["Array"], "opsdk.frameworks.jax.adapter"),
+    Deferred("paddle", ["Tensor"], "opsdk.frameworks.paddle.adapter"),
 )

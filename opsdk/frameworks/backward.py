@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from opsdk.call.op import Op, outputs_of
+from opsdk.declare.attrs import AttrValue
 from opsdk.declare.gradient import unread_outputs
 from opsdk.dtypes import DType
 from opsdk.errors import InferenceError, UnimplementedError, about
@@ -12,6 +13,8 @@ from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.numbers import number_as_array
 from opsdk.runtime.shapes import Shape, broadcast_axes
+
+T = TypeVar("T")
 
 FrameworkTensor: TypeAlias = Any
 Apply: TypeAlias = Callable[[PureCall, list[FrameworkTensor]], Flat[FrameworkTensor]]
@@ -35,11 +38,13 @@ class Backward:
 
     def __init__(self, op: Op, inputs: Slots, numbers: tuple[int, ...], outputs: Slots) -> None:
         self.gradient = gradient = op.declaration.gradient
+        self.outputs = outputs
         self._inputs = Flat.numbering(inputs)
         results = Flat.numbering(outputs, len(self._inputs.tensors))
         self._first_grad = len(self._inputs.tensors) + len(results.tensors)
         grads = Flat.numbering(outputs, self._first_grad)
         self._reads = gradient.gather(self._inputs, results, grads) if gradient else Flat((), ())
+        self._wrt = gradient.wrt if gradient else ()
         tensors = [at for at in range(self._first_grad) if at not in numbers]
         self._saved_at = [at for at in tensors if at in self._reads.tensors]
         self.saved = list(map(tensors.index, self._saved_at))
@@ -73,6 +78,15 @@ class Backward:
         grads: Sequence[FrameworkTensor],
     ) -> list[FrameworkTensor | None]:
         """Return for each input tensor its gradient, which may be broadcast-shaped, or None."""
+        op, inputs, attrs = self.grad_call(call, saved, grads)
+        if op.schema.has_inplace:  # What it would overwrite is the framework's, and may be shared.
+            return self.by_input(call, apply(*PureCall.split(op, inputs, attrs)))
+        return self.by_input(call, outputs_of(op, op(*inputs.nested(), *attrs)))
+
+    def grad_call(
+        self, call: PureCall, saved: Sequence[FrameworkTensor], grads: Sequence[FrameworkTensor]
+    ) -> tuple[Op, Flat[FrameworkTensor], list[AttrValue]]:
+        """Return the grad op, with its inputs and attrs."""
         gradient, op = self.gradient, call.op.grad_op
         if gradient is None or op is None:
             raise no_grad_op(call.op.name)
@@ -80,14 +94,12 @@ class Backward:
         known.update(enumerate(grads, self._first_grad))
         for at, dtype in self._number_dtypes.items():
             known[at] = number_as_array(call.numbers[at], dtype)
-        inputs, attrs = self._reads.map(known.__getitem__), gradient.gather_attrs(call.attrs)
-        if op.schema.has_inplace:  # What it would overwrite is the framework's, and may be shared.
-            results = apply(*PureCall.split(op, inputs, attrs))
-        else:
-            results = outputs_of(op, op(*inputs.nested(), *attrs))
+        return op, self._reads.map(known.__getitem__), gradient.gather_attrs(call.attrs)
 
-        found: dict[int, FrameworkTensor] = {}
-        for index, primal in enumerate(gradient.wrt):
+    def by_input(self, call: PureCall, results: Flat[T]) -> list[T | None]:
+        """Return for each input tensor the grad op's result that is its gradient, or None."""
+        found: dict[int, T] = {}
+        for index, primal in enumerate(self._wrt):
             found.update(zip(self._inputs.slot(primal), results.slot(index), strict=False))
         return [found.get(at) for at in self._inputs.tensors if at not in call.numbers]
 

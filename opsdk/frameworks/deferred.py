@@ -1,8 +1,10 @@
 """An adapter that costs nothing until its framework is in use."""
 
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
+from operator import attrgetter
 
 from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
@@ -11,11 +13,11 @@ from opsdk.runtime.versions import supported
 
 
 class Deferred(Adapter):
-    """Stands for the `ADAPTER` of `module`, which takes instances of `name.tensor_class`."""
+    """Stands for the `ADAPTER` of `module`, which takes instances of some classes of `name`."""
 
-    def __init__(self, name: str, tensor_class: str, module: str) -> None:
+    def __init__(self, name: str, classes: Sequence[str], module: str) -> None:
         self.name = name
-        self._tensor_class = tensor_class
+        self._getters = list(map(attrgetter, classes))
         self._module = module
 
     @cached_property
@@ -25,7 +27,13 @@ class Deferred(Adapter):
         return adapter
 
     def accepts(self, value: object) -> bool:
-        return isinstance(value, getattr(sys.modules.get(self.name), self._tensor_class, ()))
+        framework = sys.modules.get(self.name)
+        try:
+            return framework is not None and any(
+                isinstance(value, get(framework)) for get in self._getters
+            )
+        except AttributeError:  # It is still being imported.
+            return False
 
     def to_numpy(self, tensor: object) -> HostArray:
         return self._adapter.to_numpy(tensor)

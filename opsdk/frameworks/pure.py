@@ -51,6 +51,11 @@ class PureCall:
             operands.insert(position, number)
         return Flat(self.slots, operands)
 
+    def owners(self) -> list[int]:
+        """Return, for each tensor, the index of its input."""
+        owners = Flat.numbering(self.slots).owners()
+        return [index for at, index in enumerate(owners) if at not in self.numbers]
+
     def _key(self) -> object:
         # As text, because as keys 1, 1.0 and True are equal, and so are 0.0 and -0.0.
         return self.op, self.slots, repr((self.numbers, self.attrs))

@@ -1,16 +1,18 @@
 import copy
+import pickle
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.data import DataLoader
 
 import opsdk
 from frameworks import zoo
-from frameworks.torch_model import Block, leaf
+from frameworks.torch_model import Block, layers, leaf
 from opsdk import ops
 from opsdk.frameworks.torch import register
 from support import declare, values
@@ -99,13 +101,6 @@ def test_only_what_the_grad_op_names_is_saved():
     assert gone() is None
 
 
-def test_forward_mode_is_refused_and_not_dropped():
-    x = torch.ones(2)
-    zoo.c_cube(x)
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="reverse-mode"):
-        zoo.c_cube(forward_ad.make_dual(x, x))
-
-
 def test_meta_tensors_need_no_kernel():
     x = torch.empty(2, 3, device="meta", requires_grad=True)
     out = ops.tile(declare().Build()(x), [2, 2])
@@ -153,6 +148,66 @@ def test_torch_func_transforms_compose(cube):
     close(torch.func.jacrev(torch.func.jacrev(cube))(torch.tensor(2.0)), torch.tensor(12.0))
     close(torch.func.functionalize(cube)(x), x**3)
     close(torch.func.vjp(cube, x)[1](x)[0], 3 * x**3)
+
+
+def test_torch_func_reaches_a_registered_or_exported_op():
+    class Cube(torch.nn.Module):
+        def forward(self, x):
+            return zoo.c_cube(x)
+
+    x, operator = torch.randn(2, 3), register(zoo.c_cube)
+    exported = torch.export.export(Cube(), (x[0],)).module()
+    for cube in lambda x: operator(x, 1.0), exported:
+        slope = torch.func.grad(lambda x, cube=cube: cube(x).sum())
+        close(torch.vmap(slope)(x), 3 * x**2)
+        close(torch.func.jacrev(slope)(x[0]), torch.diag(6 * x[0]))
+        close(torch.func.functionalize(slope)(x[0]), 3 * x[0] ** 2)
+
+
+def test_vmap_of_a_gradient_beside_a_number_is_one_call():
+    def slopes(swiglu):
+        return torch.vmap(torch.func.grad(lambda x: swiglu(x, 3.0).sum() + swiglu(2, x).sum()))(x)
+
+    x = torch.randn(4, 3)
+    with opsdk.profile() as profile:
+        actual = slopes(layers.swiglu)
+    close(actual, slopes(lambda a, b: torch.nn.functional.silu(torch.as_tensor(a * 1.0)) * b))
+    assert {it.name: it.calls for it in profile.totals()} == {"swiglu": 2, "swiglu_grad": 2}
+
+
+def test_symbolic_trace_keeps_every_form_of_call():
+    def function(x, y, k):
+        ys, total, _ = zoo.spread(x.chunk(2), scale=np.float32(3))
+        zoo.scale_(y, x.shape[0])
+        return zoo.c_cube(ys[1], k=k) + zoo.multiply(total, [1.0, 2]) + y
+
+    traced, x = torch.fx.symbolic_trace(function), leaf(4, dtype=torch.float32)
+    assert {"spread", "scale_", "c_cube", "multiply"} < {it.name for it in traced.graph.nodes}
+    traced.graph.eliminate_dead_code()
+    traced.recompile()
+    close(traced(x, torch.ones(2), 0.5), function(x, torch.ones(2), 0.5))
+
+
+def test_a_traced_module_trains_and_can_be_pickled():
+    block, x = Block(), torch.randn(3, 4)
+    traced = pickle.loads(pickle.dumps(torch.fx.symbolic_trace(block)))
+    grads = torch.autograd.grad(traced(x).sum(), traced.weight)
+    close(grads, torch.autograd.grad(block.native(x).sum(), block.weight))
+
+
+def test_the_profiler_and_anomaly_mode_name_the_op():
+    x = leaf(2)
+    with torch.profiler.profile() as profile:
+        zoo.c_cube(x).sum().backward()
+        zoo.py_cube(x.detach())
+    names = {event.name for event in profile.events()}
+    assert {"opsdk::c_cube", "c_cubeBackward", "opsdk::c_cube_grad", "opsdk::py_cube"} < names
+    with (
+        torch.autograd.set_detect_anomaly(True),
+        pytest.warns(UserWarning, match="Error detected in c_cubeBackward"),
+        pytest.raises(RuntimeError, match="'c_cubeBackward' returned nan"),
+    ):
+        zoo.c_cube(x * torch.nan).sum().backward()
 
 
 def test_vmap_keeps_each_examples_gradient_apart():

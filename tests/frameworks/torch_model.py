@@ -1,9 +1,16 @@
 """A module made of ops, beside its twin in PyTorch's own."""
 
+import runpy
+from types import SimpleNamespace
+
 import torch
 
 from frameworks import zoo
 from opsdk import ops
+from support import ROOT
+
+_FILES = (ROOT / "plugins/layers/opsdk_layers").glob("[a-z]*.py")
+layers = SimpleNamespace(**{it.stem: runpy.run_path(str(it))[it.stem] for it in _FILES})
 
 
 def leaf(*shape, dtype=torch.float64):

@@ -1,11 +1,12 @@
 """Choosing the cheapest way through a call that leaves nothing in PyTorch unaware of it."""
 
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import FunctionCtx
+from torch._C._profiler import _RecordFunctionFast
+from torch.autograd import profiler
 from torch.autograd.graph import increment_version
 
 from opsdk.call.op import Op, grad_chain
@@ -13,10 +14,9 @@ from opsdk.call.plugins import leaves
 from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
-from opsdk.frameworks.backward import backward_of
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
-from opsdk.frameworks.torch import autograd, tensors
+from opsdk.frameworks.torch import autograd, proxies, tensors
 from opsdk.frameworks.torch.library import output_slots
 from opsdk.frameworks.torch.namespace import Namespace
 from opsdk.frameworks.torch.symbols import SYMBOLS, as_tensors, specialised
@@ -73,6 +73,10 @@ class TorchAdapter(MutableAdapter):
 
     def call(self, op: Op, inputs: list[object], attrs: list[object], out: object) -> object:
         given = list(leaves([inputs, out]))
+        if tracer := proxies.tracer_among([*given, *leaves(attrs)]):
+            target = update_by_name if op.schema.has_inplace or out is not None else call_by_name
+            args = _namespace.operator_for(op).name, *map(self._storable, [*inputs, *attrs])
+            return proxies.add_node(tracer, op, target, args, out)
         if any(type(each) in SYMBOLS for each in given):
             return op.apply(specialised(as_tensors(op, inputs)), attrs, specialised(out))
         with named_errors(op.name):
@@ -80,7 +84,17 @@ class TorchAdapter(MutableAdapter):
                 tensors.check_supported(tensor)
             if len({tensor.is_meta for tensor in filter(self.accepts, given)}) > 1:
                 raise InvalidArgumentError("one tensor is on meta and another is on cpu")
-        return super().call(op, inputs, attrs, out)
+        if not profiler._is_profiler_enabled:
+            return super().call(op, inputs, attrs, out)
+        with _RecordFunctionFast(f"opsdk::{op.name}", list(filter(self.accepts, given))):
+            return super().call(op, inputs, attrs, out)
+
+    def _storable(self, value: object) -> object:
+        """A graph of `torch.fx` holds tensors, but no NumPy arrays."""
+        if isinstance(value, list | tuple):
+            return list(map(self._storable, value))
+        is_array = isinstance(value, np.ndarray | np.generic)
+        return self.from_numpy(np.array(value)) if is_array else value
 
     def apply(self, call: PureCall, given: list[Tensor]) -> Flat[Tensor]:
         if all(map(self.has_memory, given)):
@@ -88,37 +102,23 @@ class TorchAdapter(MutableAdapter):
             is_tracked = any(map(tensors.is_tracked, given))
             return self.record(call, given, outputs) if is_tracked else outputs
         slots = output_slots(call, given)
-        if tensors.is_differentiated_by_transform():
-            pending = self.apply, call, backward_of(call, slots)
-            # It goes inside a function, because torch.func would take a tuple apart.
-            return Flat(slots, OpsdkTransformed.apply(lambda: pending, *given))
         return Flat(slots, _namespace.operator_for(call.op)(call, given))
-
-
-class OpsdkTransformed(torch.autograd.Function):  # type: ignore[misc]
-    """A call under `torch.func.grad` and its kin, which do not reach an operator's own autograd."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(pending: Callable[[], autograd.Pending], *inputs: Tensor) -> tuple[Tensor, ...]:
-        _, call, _ = pending()
-        return tuple(_namespace.operator_for(call.op)(call, inputs))
-
-    @staticmethod
-    def setup_context(
-        ctx: FunctionCtx, inputs: tuple[Any, ...], output: tuple[Tensor, ...]
-    ) -> None:
-        autograd.save(ctx, inputs[0](), inputs[1:], output)
-
-    backward = staticmethod(autograd.differentiate)
-    jvp = staticmethod(autograd.refuse_forward_mode)
 
 
 ADAPTER = TorchAdapter(
     tensors.PLAIN_TYPES, tensors.classify, Tensor.is_conj, tensors.room, autograd.record
 )
 _namespace = Namespace(ADAPTER)
+
+
+# A pickled graph of torch.fx imports these two by name.
+def call_by_name(name: str, *args: object, **kwargs: object) -> object:
+    return _namespace.op_for(name)(*args, **kwargs)
+
+
+@torch.fx.has_side_effect  # type: ignore[untyped-decorator]
+def update_by_name(name: str, *args: object, **kwargs: object) -> object:
+    return _namespace.op_for(name)(*args, **kwargs)
 
 
 def register(op: Op) -> Any:

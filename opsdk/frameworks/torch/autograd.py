@@ -1,15 +1,18 @@
 """Giving outputs that have been computed their place in autograd's graph."""
 
-from collections.abc import Sequence
-from typing import NoReturn, TypeAlias
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 
-from opsdk.errors import UnimplementedError
 from opsdk.frameworks.backward import Apply, Backward, backward_of, no_grad_op
 from opsdk.frameworks.pure import PureCall
+from opsdk.frameworks.torch.tangents import output_tangents
+from opsdk.frameworks.torch.tensors import is_inexact
 from opsdk.runtime.flat import Flat
 
 # A compiler traces the backward pass ahead of time, even if none will follow. So the refusal is an
@@ -22,7 +25,7 @@ def _refuse(name: str, grad: Tensor, shape: Sequence[int], dtype: torch.dtype) -
     raise no_grad_op(name)
 
 
-_library.impl("_no_grad_op", _refuse, "CPU")
+_library.impl("_no_grad_op", _refuse, "CompositeExplicitAutograd")
 torch.library.register_fake(
     "opsdk::_no_grad_op",
     lambda name, grad, shape, dtype: grad.new_empty(shape, dtype=dtype),
@@ -31,23 +34,27 @@ torch.library.register_fake(
 
 
 Pending: TypeAlias = tuple[Apply, PureCall, Backward]
-"""What a backward pass needs besides tensors."""
+"""What a derivative needs besides tensors."""
 
 
-def save(
-    ctx: FunctionCtx, pending: Pending, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> None:
-    ctx.pending, backward = pending, pending[2]
-    tensors = (*inputs, *outputs)
+def _adopt(
+    ctx: FunctionCtx, done: tuple[Pending, Sequence[Tensor]], *inputs: Tensor
+) -> tuple[Tensor, ...]:
+    """The node's forward pass. A `setup_context` would cost more than all the rest of a call."""
+    ctx.pending, outputs = done
+    _, call, backward = ctx.pending
+    ctx.saved_for_forward = tensors = (*inputs, *outputs)  # PyTorch drops these after the call.
     ctx.save_for_backward(*map(tensors.__getitem__, backward.saved))
     if backward.constant:
-        backward.warn_of_constants(outputs, lambda it: it.is_floating_point() or it.is_complex())
+        if any(ctx.needs_input_grad):
+            backward.warn_of_constants(outputs, is_inexact)
         ctx.mark_non_differentiable(*[outputs[position] for position in backward.constant])
-    if backward.gradient is None or pending[1].op.schema.promotes:
+    if backward.gradient is None or call.op.schema.promotes:
         ctx.likes = [(each.shape, each.dtype) for each in inputs]
+    return tuple(outputs)
 
 
-def differentiate(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]:
+def _pull_back(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]:
     """The engine supplies zeros for unused outputs, and sums and casts what this returns."""
     apply, call, backward = ctx.pending
     if backward.gradient is not None or type(grads[0]) is Tensor:
@@ -60,34 +67,40 @@ def differentiate(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]
     return None, *(torch.ops.opsdk._no_grad_op(call.op.name, grad, *it) for it in ctx.likes)
 
 
-def refuse_forward_mode(ctx: FunctionCtx, *tangents: Tensor) -> NoReturn:
-    raise UnimplementedError(
-        f"{ctx.pending[1].op.name}: a grad op gives reverse-mode derivatives only; "
-        "use backward, grad, vjp or jacrev"
+def _push_forward(ctx: FunctionCtx, _: None, *given: Tensor) -> tuple[Tensor | None, ...]:
+    """PyTorch turns forward mode off here, which would hide this from an outer `jvp`."""
+    apply, call, backward = ctx.pending
+    count = len(given)
+    with forward_ad._set_fwd_grad_enabled(True):
+        duals = [forward_ad.unpack_dual(each, level=0) for each in ctx.saved_tensors]
+        inputs, outputs = [it.primal for it in duals[:count]], [it.primal for it in duals[count:]]
+        varying = [
+            at for at, it in enumerate(outputs) if is_inexact(it) and at not in backward.constant
+        ]
+        backward.warn_of_constants(outputs, is_inexact)
+        if not varying:
+            return (None,) * len(outputs)
+        tangents = [it.tangent for it in duals[:count]]  # `given` has zeros for those with none.
+        found = output_tangents(apply, call, inputs, Flat(backward.outputs, outputs), tangents)
+    return tuple(
+        None if at not in varying else torch.zeros_like(outputs[at]) if it is None else it
+        for at, it in enumerate(found)
     )
 
 
-class Opsdk(torch.autograd.Function):  # type: ignore[misc]
-    """It has no `setup_context`, which would cost more than all the rest of a call."""
-
-    @staticmethod
-    def forward(
-        ctx: FunctionCtx, done: tuple[Pending, Sequence[Tensor]], *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        pending, outputs = done
-        save(ctx, pending, inputs, outputs)
-        return tuple(outputs)
-
-    backward = staticmethod(differentiate)
-    jvp = staticmethod(refuse_forward_mode)
-
-
-# Function.apply only prepares for torch.func, under which no call comes here.
-_attach = super(torch.autograd.Function, Opsdk).apply
+@lru_cache(maxsize=512)
+def _attacher(name: str) -> Callable[..., tuple[Tensor, ...]]:
+    """The profiler, anomaly mode and `grad_fn` call a node by the name of its class."""
+    methods = {"forward": _adopt, "backward": _pull_back, "jvp": _push_forward}
+    node: Any = type(
+        name, (torch.autograd.Function,), {key: staticmethod(it) for key, it in methods.items()}
+    )
+    # Function.apply would go through every level of torch.func. Each level comes here by itself.
+    return super(torch.autograd.Function, node).apply  # type: ignore[no-any-return]
 
 
 def record(
     apply: Apply, call: PureCall, tensors: Sequence[Tensor], outputs: Flat[Tensor]
 ) -> Flat[Tensor]:
     pending = apply, call, backward_of(call, outputs.slots)
-    return Flat(outputs.slots, _attach((pending, outputs.tensors), *tensors))
+    return Flat(outputs.slots, _attacher(call.op.name)((pending, outputs.tensors), *tensors))

@@ -7,14 +7,15 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
 
 from opsdk.call.op import Op
 from opsdk.errors import InvalidArgumentError, NotFoundError, named_errors
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
-from opsdk.frameworks.torch import batching, naming
+from opsdk.frameworks.torch import batching, caches
 from opsdk.frameworks.torch.inference import infer
-from opsdk.frameworks.torch.tensors import is_tracked, torch_dtype
+from opsdk.frameworks.torch.tensors import is_tracked, may_hide_tangents, torch_dtype
 from opsdk.native.paddle import strict
 from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.numbers import Number
@@ -39,6 +40,7 @@ class Operator:
     """
 
     def __init__(self, op: Op, name: str, adapter: MutableAdapter) -> None:
+        self.name = name
         self._op, self._adapter = op, adapter
         self._signatures: dict[str, str] = {}
         schema = op.schema
@@ -98,6 +100,7 @@ class Operator:
         _library.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])
         _library.impl(name, partial(kernel, self._run), "CPU")
         _library.impl(name, partial(kernel, self._record), "Autograd")
+        _library.impl(name, partial(kernel, partial(batching.map_legacy_batch, self)), "Batched")
         torch.library.register_fake(f"opsdk::{name}", partial(kernel, _fake), lib=_library)
         torch.library.register_vmap(f"opsdk::{name}", batched, lib=_library)
 
@@ -110,10 +113,11 @@ class Operator:
     def _record(self, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
         with torch._C._AutoDispatchBelowAutograd():
             outputs = self(call, tensors)
-        if not any(map(is_tracked, tensors)):
+        if not (any(map(is_tracked, tensors)) or may_hide_tangents()):
             return outputs
-        recorded = self._adapter.record(call, tensors, Flat(output_slots(call, tensors), outputs))
-        return list(recorded.tensors)
+        computed = Flat(output_slots(call, tensors), outputs)
+        with enable_single_level_autograd_function():  # As for PyTorch's own operators.
+            return list(self._adapter.record(call, tensors, computed).tensors)
 
 
 @cache
@@ -163,5 +167,5 @@ def _fake(call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
     def empty(spec: Spec) -> Tensor:
         return tensors[0].new_empty(list(map(size, spec.shape)), dtype=torch_dtype(spec.dtype))
 
-    naming.key_caches_by(call.op)  # Any compile comes here before it looks in a cache.
+    caches.key_caches_by(call.op)  # Any compile comes here before it looks in a cache.
     return list(map(empty, infer(call, tensors).tensors))

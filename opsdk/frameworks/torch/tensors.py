@@ -1,5 +1,7 @@
 """What kind of tensor PyTorch has handed over, and who is watching it."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import is_grad_enabled
 from torch._C import (
@@ -9,10 +11,9 @@ from torch._C import (
     _is_tracing,
     _len_torch_dispatch_stack,
 )
-from torch._C._functorch import TransformType, get_interpreter_stack
-from torch.autograd import forward_ad
+from torch.autograd import forward_ad, profiler
 
-from opsdk.dtypes import ALL, DType, as_dtype, traits
+from opsdk.dtypes import ALL, DType, HostArray, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -28,6 +29,26 @@ def dtype_of(tensor: torch.Tensor) -> DType:
 
 def torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, traits(dtype).name)
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_floating_point() or tensor.is_complex())
+
+
+def scalar(array: HostArray) -> torch.Tensor:
+    """Return a 0-d array as a tensor on the CPU, which may meet those of any device."""
+    return torch.scalar_tensor(array.item(), dtype=torch_dtype(array.dtype), device="cpu")
+
+
+def device_of(tensors: Sequence[torch.Tensor]) -> torch.device:
+    """Return the one device of a call's tensors. As in PyTorch, a scalar on the CPU goes to any."""
+    placed = [each for each in tensors if each.ndim or not each.is_cpu] or tensors
+    first, *others = dict.fromkeys(each.device for each in placed)
+    if others:
+        raise InvalidArgumentError(
+            f"one tensor is on {first} and another is on {others[0]}; move one with .to()"
+        )
+    return first
 
 
 def check_supported(tensor: torch.Tensor) -> None:
@@ -50,9 +71,12 @@ def is_watched() -> bool:
     )
 
 
-def is_differentiated_by_transform() -> bool:
-    kinds = (each.key() for each in get_interpreter_stack() or ())
-    return any(kind in (TransformType.Grad, TransformType.Jvp) for kind in kinds)
+def may_hide_tangents() -> bool:
+    """Whether a tensor may have a tangent though `is_tracked` does not say so.
+
+    A compiler enters forward mode behind the back of `forward_ad`.
+    """
+    return bool(_len_torch_dispatch_stack() or _are_functorch_transforms_active())
 
 
 def has_memory(tensor: torch.Tensor) -> bool:
@@ -83,6 +107,7 @@ def classify(tensor: torch.Tensor) -> bool | None:
         or _is_tracing()
         or tensor.is_neg()
         or forward_ad._current_level >= 0
+        or profiler._is_profiler_enabled
     ):
         return None
     return tensor.requires_grad and is_grad_enabled()  # type: ignore[no-any-return]

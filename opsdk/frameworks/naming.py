@@ -1,13 +1,12 @@
-"""The names by which what PyTorch stores, in exported programs and in its caches, finds an op."""
+"""The names by which a program that a framework has stored finds an op."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 
-import torch
-
-import opsdk
 from opsdk.call import plugins
 from opsdk.call.op import Op, grad_chain
+from opsdk.errors import NotFoundError
 from opsdk.frameworks.identity import declaration_digest, schema_digest
 
 # A stored format: the op's name, the kind of digest, its version, the digest, and a twin's number.
@@ -15,9 +14,8 @@ BOUND_NAME = re.compile(
     r"(?P<stem>(?P<op>\w+)__(?P<kind>[ds])(?P<version>\d+)_[0-9a-f]{16})(?:_\d+)?"
 )
 _VERSION = "1"
-_TAG = re.compile(r"\+opsdk-[^[]*\[([0-9a-f:]+)\]")
 
-_digest = cache(declaration_digest)  # The variables of an op's functions may change later.
+digest_of = cache(declaration_digest)  # The variables of an op's functions may change later.
 
 
 def is_published(op: Op) -> bool:
@@ -30,25 +28,35 @@ def names_of(op: Op) -> list[str]:
     A published op outlives the releases of its package, so its schema is all that has to match.
     """
     by_schema = f"{op.name}__s{_VERSION}_{schema_digest(op.schema)}"
-    by_declaration = f"{op.name}__d{_VERSION}_{_digest(op)}"
+    by_declaration = f"{op.name}__d{_VERSION}_{digest_of(op)}"
     return [by_schema, by_declaration] if is_published(op) else [by_declaration]
 
 
-def key_caches_by(op: Op) -> None:
-    """Put an op's whole declaration into the keys of the compiler's caches.
-
-    They know an operator only by its name, and they store what its inference and its grad op gave.
-    """
-    config = torch.compiler.config
-    if _digest(op) not in (tag := config.cache_key_tag):
-        ours = _TAG.search(tag)
-        digests = [*(ours[1].split(":") if ours else ()), _digest(op)]
-        config.cache_key_tag = (
-            f"{_TAG.sub('', tag)}+opsdk-{opsdk.__version__}[{':'.join(sorted(digests))}]"
-        )
+def find(name: str, registered: Iterable[Op], advice: str) -> Op:
+    """Return the op that a stored program means. `advice` says how to register one."""
+    wanted = BOUND_NAME.fullmatch(name)
+    if wanted is None:
+        raise NotFoundError(f"the program calls {name!r}, which is not a name that opsdk stores")
+    namesakes = list(_ops_named(wanted["op"], registered))
+    for op in namesakes:
+        if wanted["stem"] in names_of(op):
+            return op
+    raise NotFoundError(_mismatch(wanted, bool(namesakes), advice))
 
 
-def mismatch(wanted: re.Match[str], has_namesakes: bool) -> str:
+def _ops_named(name: str, registered: Iterable[Op]) -> Iterator[Op]:
+    """Yield those that are registered or published, or are the grad ops named after them."""
+    for op in [*registered, *plugins.discover().ops.values()]:
+        for _ in name:  # Grad ops need not end, but each order makes the name longer.
+            if op is None or not name.startswith(op.name):
+                break
+            if op.name == name:
+                yield op
+                break
+            op = op.grad_op
+
+
+def _mismatch(wanted: re.Match[str], has_namesakes: bool, advice: str) -> str:
     """Say why no op answers to a name."""
     if wanted["version"] != _VERSION:
         cause = "a later opsdk exported it; upgrade opsdk"
@@ -66,5 +74,5 @@ def mismatch(wanted: re.Match[str], has_namesakes: bool) -> str:
             "of Python, or export the program again"
         )
     else:
-        cause = "it is not registered; pass it to opsdk.frameworks.torch.register before loading"
+        cause = f"it is not registered; {advice}"
     return f"the program calls the op {wanted['op']!r}, but {cause}"
