@@ -1,5 +1,7 @@
 """Broken backends. Each changes one method of the simulated device, which is the twin of all."""
 
+from dataclasses import replace
+
 import opsdk
 from opsdk import Span
 from opsdk.simulator import SimulatedDevice
@@ -63,6 +65,24 @@ class ErrorsAreSwallowed(SimulatedStream):
         pass
 
 
+class LaunchesOnTheFirstStream(SimulatedDevice):
+    def __init__(self, memory):
+        super().__init__(memory)
+        self._first = super().stream()
+
+    def stream(self):
+        stream = super().stream()
+        stream.launch = self._first.launch
+        return stream
+
+
+class KernelsGetNoHandle(SimulatedStream):
+    native_handle = 0xACE
+
+    def launch(self, loaded, call):
+        super().launch(loaded, replace(call, stream=0))
+
+
 def with_stream(stream_class):
     class Device(SimulatedDevice):
         def stream(self):
@@ -109,6 +129,8 @@ BACKENDS = {
     "wait_does_nothing": (with_stream(WaitDoesNothing), "stream_wait"),
     "events_are_always_done": (with_stream(EventsAreAlwaysDone), "event_done"),
     "errors_are_swallowed": (with_stream(ErrorsAreSwallowed), "launch_errors"),
+    "launches_on_the_first_stream": (LaunchesOnTheFirstStream, "launch_order"),
+    "kernels_get_no_handle": (with_stream(KernelsGetNoHandle), "launch_order"),
     "free_leaks": (FreeLeaks, "reuse"),
     "exhaustion_is_a_runtime_error": (ExhaustionIsARuntimeError, "exhaustion"),
     "allocations_are_shared": (AllocationsAreShared, "allocation"),

@@ -1,5 +1,6 @@
 import os
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import opsdk
 from gallery.backends import BACKENDS, MEMORY
 from opsdk.declare.kernel import ProgramKernel
 from opsdk.simulator import SimulatedDevice
+from opsdk.simulator.stream import SimulatedStream
 from opsdk.testing import CheckError, ConformanceError, check_op, conformance
 from support import declare, run_python
 
@@ -73,6 +75,52 @@ def test_memory_faults_are_found_on_a_device_with_no_addresses(extra, kind):
         check_op(declare(Toy(extra)).Build(), **options)
     (finding,) = caught.value.findings
     assert (finding.kind, finding.element) == (kind, 18 if extra > 0 else 17)
+
+
+class Doubler(SimulatedDevice):
+    """It runs no C. Each program, whatever its source, doubles its float32 input."""
+
+    dtypes = ("float32",)
+    formats = ("element",)
+
+    def __init__(self, pick_stream):
+        super().__init__(MEMORY)
+        self.streams, self._pick_stream = [], pick_stream
+
+    def load(self, program):
+        def run(call):
+            x, out = (self._memory.view(each.span) for each in (*call.inputs, *call.outputs))
+            out.view(np.float32)[:] = 2 * x.view(np.float32)
+
+        return run
+
+    def stream(self):
+        self.streams.append(stream := super().stream())
+        stream.launch = lambda *work: self._pick_stream(self, stream)(*work)
+        return stream
+
+
+def queue_of(stream):
+    return partial(SimulatedStream.launch, stream)
+
+
+@pytest.mark.parametrize(
+    ("pick_stream", "message"),
+    [
+        (lambda device, given: queue_of(device.streams[0]), "was it launched on another stream"),
+        (lambda device, given: queue_of(device.stream()), "had not written its outputs"),
+        (lambda device, given: lambda loaded, call: loaded(call), "on another stream"),
+    ],
+    ids=["the default one", "one of its own", "none"],
+)
+def test_a_launch_on_the_wrong_stream_is_caught_on_a_device_that_runs_no_c(pick_stream, message):
+    with pytest.raises(ConformanceError, match=message):
+        conformance(opsdk.Device("mine", 0, Doubler(pick_stream)), "runtime.launch_order")
+
+
+def test_a_launch_on_the_right_stream_passes():
+    device = opsdk.Device("mine", 0, Doubler(lambda device, given: queue_of(given)))
+    assert conformance(device, "runtime.launch_order").counts()["pass"] == 1
 
 
 def test_a_failure_says_what_was_promised():

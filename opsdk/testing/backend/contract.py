@@ -3,16 +3,15 @@
 The checks go to the backend directly, past the allocator's cache, and use only its interface.
 """
 
-import ctypes
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from opsdk.errors import ExternalError
-from opsdk.runtime.backend import Call, Program, Span
+from opsdk.runtime.backend import Span
 from opsdk.runtime.conversion import to_tensor
 from opsdk.testing.backend.fixture import Broken, Fixture, expect, finish
+from opsdk.testing.backend.launches import launch_errors, launch_order
 from opsdk.testing.op.optest import Unchecked
 
 _SIZES = (1, 3, 64, 1000, 4097, (1 << 20) + 5)
@@ -181,58 +180,6 @@ def reuse(fixture: Fixture) -> None:
             raise Broken(
                 f"alloc({size}) failed after {count} of them had each been freed"
             ) from None
-
-
-def _c_program(fixture: Fixture, function: Callable[[Call], None]) -> Program:
-    if "c" not in fixture.device.formats:
-        raise Unchecked('the device does not run the format "c"; its ops cover its launches')
-    return Program("c", function)
-
-
-def launch_order(fixture: Fixture) -> None:
-    """A launch runs once, in its place in the queue, and finds a tensor at its `address`."""
-
-    def increment(call: Call) -> None:
-        (out,) = call.outputs
-        if fixture.device.is_host:
-            start = out.numpy().ctypes.data
-        else:
-            start = fixture.backend.address(out.span.handle) + out.span.offset
-        np.frombuffer((ctypes.c_uint8 * out.nbytes).from_address(start), np.uint8)[:] += 1
-
-    program, dtype = _c_program(fixture, increment), next(iter(fixture.device.dtypes))
-    stream, data = fixture.device.stream(), np.zeros(8 * dtype.itemsize, np.uint8)
-    a, b = (to_tensor(data.view(dtype), fixture.device) for _ in range(2))
-    for _ in range(50):
-        stream.launch(program, [], [a[2:]])
-        stream.copy(b, a)
-        a, b = b, a
-    stream.synchronize()
-    data[2 * dtype.itemsize :] = 50
-    expect(a.numpy().view(np.uint8), data, "after 50 launches that each add 1, between copies")
-
-
-def launch_errors(fixture: Fixture) -> None:
-    """A launch that fails raises by the next wait, once, and the stream works afterwards."""
-
-    def fail(call: Call) -> None:
-        raise ExternalError("a launch that fails on purpose")
-
-    program, stream = _c_program(fixture, fail), fixture.device.stream()
-    tensor = to_tensor([0], fixture.device, dtype=next(iter(fixture.device.dtypes)))
-    try:
-        stream.launch(program, [], [tensor])
-        stream.synchronize()
-    except Exception as error:
-        if "fails on purpose" not in str(error):
-            raise Broken(f"a kernel's message was lost, and {error!r} came in its place") from None
-    else:
-        raise Broken("a kernel failed, and neither its launch nor the next wait raised")
-    stream.launch(_c_program(fixture, lambda call: None), [], [tensor])
-    try:
-        stream.synchronize()
-    except Exception as error:
-        raise Broken(f"a wait raised {error!r} for work that was reported already") from None
 
 
 CONTRACT: dict[str, Callable[[Fixture], None]] = {
