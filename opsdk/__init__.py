@@ -86,6 +86,7 @@ __all__ = [
     "build_op",
     "c_kernel",
     "c_source",
+    "decompose",
     "device",
     "devices",
     "dispatch_complex_types",
@@ -120,6 +121,7 @@ _lookup.discover = _catalog
 
 # Names that most programs never use, and so should not pay for at import.
 _LAZY = {
+    "decompose": "opsdk.decomposition.function",
     "generated_source": "opsdk.debug.source",
     "load": "opsdk.native.paddle",
     "profile": "opsdk.debug.profiler",
@@ -135,6 +137,7 @@ if _TYPE_CHECKING:
     from opsdk.debug.sanitizer import sanitize
     from opsdk.debug.shadow import shadow
     from opsdk.debug.source import generated_source
+    from opsdk.decomposition.function import decompose
     from opsdk.native.paddle import load
 else:
 

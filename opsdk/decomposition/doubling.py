@@ -1,0 +1,55 @@
+"""A scan in as many steps as its length has bits. Each doubles how far back an element reaches."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from opsdk.compiler.c_types import BOOL
+from opsdk.decomposition.libraries.portable import Array, Library, Size
+from opsdk.decomposition.moves import broadcast_shape
+
+_MOST_STEPS = 31
+
+Combine: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+"""Takes the parts of an earlier element and then those of a later, and returns those of both."""
+
+
+def scanned(library: Library, parts: Sequence[Array], count: Size, combine: Combine) -> list[Array]:
+    """Scan along the last axis. A length that is a symbol takes as many steps as it may need."""
+    step = _by_slices if isinstance(count, int) else _by_gathers
+    arrays = [_with_length(library, part, count) for part in parts]
+    for shift in (1 << k for k in range(_MOST_STEPS)):
+        if library.is_natural(shift - count):
+            break
+        arrays = step(library, arrays, shift, combine)
+    return arrays
+
+
+def _with_length(library: Library, array: Array, count: Size) -> Array:
+    return library.xp.broadcast_to(array, (*array.shape[:-1], count))
+
+
+def _by_slices(library: Library, arrays: list[Array], shift: int, combine: Combine) -> list[Array]:
+    xp, rest = library.xp, arrays[0].shape[-1] - shift
+
+    def joined(old: Array, new: Array) -> Array:
+        rows = broadcast_shape(old.shape[:-1], new.shape[:-1])
+        head = xp.broadcast_to(old[..., :shift], (*rows, shift))
+        return xp.concat([head, xp.broadcast_to(new, (*rows, rest))], axis=-1)
+
+    combined = combine([*(it[..., :rest] for it in arrays), *(it[..., shift:] for it in arrays)])
+    return list(map(joined, arrays, combined))
+
+
+def _by_gathers(library: Library, arrays: list[Array], shift: int, combine: Combine) -> list[Array]:
+    """A compiler allows no slice that may be longer than its array."""
+    xp, places = library.xp, library.arange(arrays[0].shape[-1])
+    is_done = places < shift
+    source = xp.where(is_done, places, places - shift)
+
+    def chosen(old: Array, new: Array) -> Array:
+        if library.dtype_of(old) == BOOL:  # ONNX Runtime cannot choose between flags.
+            return (is_done & old) | (~is_done & new)
+        return xp.where(is_done, old, new)
+
+    earlier = [library.gather(it, source[(*[None] * (it.ndim - 1), ...)]) for it in arrays]
+    return list(map(chosen, arrays, combine([*earlier, *arrays])))

@@ -1,0 +1,30 @@
+"""The array libraries: what the standard gives, and a small table for each that has more."""
+
+from collections.abc import Sequence
+
+import array_api_compat
+
+from opsdk.decomposition.libraries.portable import Array, Library
+
+
+def is_array(value: object) -> bool:
+    return bool(array_api_compat.is_array_api_obj(value))
+
+
+def library_of(arrays: Sequence[Array]) -> Library:
+    """Return the library of a call's arrays. NumPy's may come with those of any other."""
+    own = [each for each in arrays if not array_api_compat.is_numpy_array(each)]
+    if not own:
+        from opsdk.decomposition.libraries.numpy import NumPy
+
+        return NumPy()
+    xp = array_api_compat.array_namespace(*own)
+    if array_api_compat.is_torch_namespace(xp):
+        from opsdk.decomposition.libraries.torch import Torch
+
+        return Torch(xp, own)
+    if array_api_compat.is_jax_namespace(xp):
+        from opsdk.decomposition.libraries.jax import Jax
+
+        return Jax(xp, own)
+    return Library(xp, array_api_compat.device(own[0]))

@@ -1,0 +1,108 @@
+"""PyTorch. Its operations are chosen to leave sizes symbolic, and for ONNX to have them."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from opsdk.compiler.c_types import DOUBLE, INDEX
+from opsdk.compiler.tensors import Kind
+from opsdk.decomposition.libraries.portable import Array, Library, Size
+from opsdk.dtypes import HALF, DType
+
+_SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
+_salts = itertools.count(1 << 41)
+
+
+class _HashableSize(torch.SymInt):  # type: ignore[misc]
+    """A symbol that can go in a set. Those of one call hash alike, and so get compared."""
+
+    def __init__(self, size: torch.SymInt, salt: int) -> None:
+        super().__init__(size.node)
+        self._salt = salt
+
+    def __hash__(self) -> int:
+        return self._salt
+
+
+class Torch(Library):
+    functions: ClassVar[Mapping[str, Callable[..., Array]]] = {
+        name: getattr(torch, name) for name in ("erf", "erfc", "fmod", "lgamma", "sigmoid")
+    }
+
+    def __init__(self, xp: Any, tensors: Sequence[torch.Tensor]) -> None:
+        placed = (each.device for each in tensors if each.ndim or each.device.type != "cpu")
+        super().__init__(xp, next(placed, tensors[0].device))
+        self._tensors = tensors
+
+    def has(self, dtype: DType) -> bool:
+        return dtype != DOUBLE or self.device.type != "mps"  # type: ignore[attr-defined]
+
+    def scalar(self, number: object, dtype: DType) -> Array:
+        if isinstance(number, torch.SymFloat):  # Only arithmetic keeps it a symbol.
+            return self.scalar(1, dtype) * number
+        return torch.scalar_tensor(number, dtype=self.native(dtype), device=self.device)
+
+    def arange(self, count: Size) -> Array:
+        return torch.arange(count, device=self.device)
+
+    def adopt(self, array: Array) -> Array:
+        if isinstance(array, torch.Tensor):  # As in its own ops, one number may be on the host.
+            is_number = not array.ndim and array.device.type == "cpu"
+            return array.to(self.device) if is_number else super().adopt(array)
+        dtype = self.dtype_of(array)
+        widened = np.asarray(array, np.float32) if dtype in HALF else array
+        return self.astype(super().adopt(widened), self.stored(dtype))
+
+    def result(self, array: Array, dtype: DType) -> Array:
+        converted = self.astype(array, self.stored(dtype))
+        return converted.clone(memory_format=torch.contiguous_format)
+
+    def is_natural(self, size: Size) -> bool:
+        return bool(statically_known_true(size >= 0))
+
+    def larger(self, a: Size, b: Size) -> Size:
+        return torch.sym_max(a, b)
+
+    def number_type(self, value: object) -> type | None:
+        return _SYMBOLS.get(type(value))
+
+    def plannable(self, shapes: Sequence[Sequence[Size]]) -> list[tuple[Size, ...]]:
+        salt = next(_salts)
+        return [
+            tuple(it if isinstance(it, int) else _HashableSize(it, salt) for it in shape)
+            for shape in shapes
+        ]
+
+    @property
+    def may_differentiate(self) -> bool:
+        is_recorded = torch.is_grad_enabled() and any(it.requires_grad for it in self._tensors)
+        is_forward = torch.autograd.forward_ad._current_level >= 0
+        return bool(is_recorded or is_forward or torch._C._are_functorch_transforms_active())
+
+    def stop_gradient(self, array: Array) -> Array:
+        return array.detach()
+
+    def gather(self, array: Array, index: Array) -> Array:
+        """`gather` does not broadcast, and an exported program would fill an expanded table."""
+        pairs = zip(array.shape[:-1], index.shape[:-1], strict=True)
+        if all(statically_known_true(size != 1) or _is_one(other) for size, other in pairs):
+            return torch.gather(array, -1, index.expand(*array.shape[:-1], -1))
+        rows = (
+            self.arange(size)[(..., *[None] * (array.ndim - 1 - axis))]
+            for axis, size in enumerate(array.shape[:-1])
+        )
+        return array[(*rows, index)]
+
+    def scatter(self, kind: Kind, start: Array, index: Array, values: Array) -> Array:
+        index = self.astype(index, INDEX)
+        if kind == "sum":
+            return torch.scatter_add(start, -1, index, values)
+        return torch.scatter_reduce(start, -1, index, values, f"a{kind}")
+
+
+def _is_one(size: Size) -> bool:
+    return bool(statically_known_true(size == 1))
