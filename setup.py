@@ -1,4 +1,4 @@
-"""The two extension modules. All else is in pyproject.toml."""
+"""The extension modules. All else is in pyproject.toml."""
 
 from glob import glob
 
@@ -14,4 +14,4 @@ call = Extension(
     extra_compile_args=["-O3", "-g0", "-fno-strict-aliasing", "-fvisibility=hidden", "-fno-plt"],
 )
 
-setup(ext_modules=[call], cffi_modules=["csrc/build_native.py:ffi"])
+setup(ext_modules=[call], cffi_modules=["csrc/build_native.py:ffi", "csrc/build_cuda.py:ffi"])

@@ -31,6 +31,10 @@ class SourceKernel(CKernel):
         return f"the C kernel {self.symbol} in {self.recipe.sources[0].path}"
 
     @property
+    def formats(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("cu",) if self.recipe.is_cuda else ("c",)
+
+    @property
     def home(self) -> Path:
         return Path(self.recipe.sources[0].path).parent
 
@@ -65,7 +69,12 @@ class SourceKernel(CKernel):
 
 @lru_cache(maxsize=512)
 def _program(kernel: SourceKernel, address: int, schema: Schema) -> Program:
-    return kernel.program_at(address, schema, Types(as_dtype("float32"), (), ()))  # Any will do.
+    program = kernel.program_at(address, schema, Types(as_dtype("float32"), (), ()))  # Any will do.
+    if not kernel.recipe.is_cuda:
+        return program
+    from opsdk.native import cuda  # It loads the simulator.
+
+    return Program("cu", cuda.CudaFunction(address, program.source.attr_kinds))
 
 
 def c_source(
@@ -80,7 +89,7 @@ def c_source(
     """A kernel from a function in one or more C or C++ files that include `<opsdk/kernel.h>`.
 
     Relative paths start at the working directory. A library is a name, as for `-l`, or the path
-    of a file.
+    of a file. With a `.cu` file, the function may launch CUDA kernels, and serves the device `gpu`.
 
     ```python
     opsdk.c_source(Path(__file__).parent / "softmax.cc", "softmax", libraries=["z"])

@@ -47,7 +47,7 @@ class Catalog:
         self.adapters: list[Adapter] = []
         self._kernels: dict[Op, list[Registration]] = {}
         self._owners: dict[tuple[str, str], str] = {}
-        for step in self._add_names, self._add_yielding_ops, self._add_kernels:
+        for step in self._add_names, self._add_yielding, self._add_kernels:
             for plugin in working:
                 try:
                     step(plugin)
@@ -70,11 +70,15 @@ class Catalog:
         self._claim(plugin, "op", op.name)
         self.ops[op.name] = op
 
+    def _add_backend(self, plugin: Plugin, name: str) -> None:
+        self._claim(plugin, "backend", name)
+        self.drivers[name] = plugin.drivers[name]
+
     def _add_names(self, plugin: Plugin) -> None:
         plugin.notes = []
         for backend in plugin.registry.added.backends:
-            self._claim(plugin, "backend", backend.name)
-            self.drivers[backend.name] = plugin.drivers[backend.name]
+            if backend not in plugin.registry.added.yielding:
+                self._add_backend(plugin, backend.name)
         for op in plugin.registry.added.ops:
             if op not in plugin.registry.added.yielding:
                 self._publish(plugin, op)
@@ -82,16 +86,23 @@ class Catalog:
             self._claim(plugin, "adapter", adapter.name)
             self.adapters.append(adapter)
 
-    def _add_yielding_ops(self, plugin: Plugin) -> None:
-        added = plugin.registry.added
-        for op in (each for each in added.ops if each in added.yielding):
-            if owner := self._owners.get(("op", op.name)):
-                plugin.notes.append(f"its op {op.name!r} yields to that of the plugin {owner}")
+    def _add_yielding(self, plugin: Plugin) -> None:
+        for each in plugin.registry.added.yielding:
+            kind = "op" if isinstance(each, Op) else "backend"
+            if owner := self._owners.get((kind, each.name)):
+                plugin.notes.append(
+                    f"its {kind} {each.name!r} yields to that of the plugin {owner}"
+                )
+            elif isinstance(each, Op):
+                self._publish(plugin, each)
             else:
-                self._publish(plugin, op)
+                self._add_backend(plugin, each.name)
 
     def _add_kernels(self, plugin: Plugin) -> None:
+        yielded = {name for name, own in plugin.drivers.items() if self.drivers[name] is not own}
         for name, registration in plugin.registry.added.kernels:
+            if registration.device in yielded:
+                continue
             op = self.ops.get(name)
             if op is None:  # A backend may have kernels for an op pack that is not installed.
                 plugin.notes.append(f"its kernel for {name!r} is unused: no plugin has that op")

@@ -16,8 +16,8 @@ from opsdk.runtime.backend import Backend
 class Additions:
     backends: list[Backend] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
-    yielding: set[Op] = field(default_factory=set)
-    """Those of the ops that get only the names that no other plugin claims."""
+    yielding: list[Op | Backend] = field(default_factory=list)
+    """Those of the ops and backends that get only the names that no other plugin claims."""
     kernels: list[tuple[str, Registration]] = field(default_factory=list)
     """Each with the name of its op."""
     adapters: list[Adapter] = field(default_factory=list)
@@ -30,10 +30,16 @@ class Registry:
         self._plugin = plugin
         self.added = Additions()
 
-    def add_backend(self, backend: Backend) -> None:
-        """Add a kind of device. Its `devices()` is not called until one is needed."""
+    def add_backend(self, backend: Backend, *, yields: bool = False) -> None:
+        """Add a kind of device. Its `devices()` is not called until one is needed.
+
+        A backend that `yields` leaves the name to another plugin's, and neither plugin fails. The
+        kernels that its own plugin adds for that name are then unused.
+        """
         _check_named(backend, Backend, "add_backend")
         self.added.backends.append(backend)
+        if yields:
+            self.added.yielding.append(backend)
 
     def add_op(self, op: Op, *, yields: bool = False) -> None:
         """Publish an op as `opsdk.ops.NAME`.
@@ -43,7 +49,7 @@ class Registry:
         _check_named(op, Op, "add_op")
         self.added.ops.append(op)
         if yields:
-            self.added.yielding.add(op)
+            self.added.yielding.append(op)
 
     def add_kernel(
         self,

@@ -1,5 +1,7 @@
 """Simulated devices: deterministic, and as strict as hardware."""
 
+from collections.abc import Collection
+
 from opsdk.runtime import settings
 from opsdk.runtime.backend import Backend, BackendDevice
 from opsdk.simulator.memory import Memory
@@ -11,10 +13,14 @@ _MOST_DEVICES = 64
 class SimulatedDevice(BackendDevice):
     """A device with `memory` bytes of its own, which runs C kernels from queues."""
 
-    formats = ("c",)
+    formats: Collection[str] = ("c",)
     survives_fork = True
 
-    def __init__(self, memory: int, description: str = "simulated") -> None:
+    def __init__(
+        self, memory: int, description: str = "simulated", *, runs_cuda: bool = False
+    ) -> None:
+        if runs_cuda:
+            self.formats = ("cu", *self.formats)
         self.memory = memory
         self.description = description
         self._memory = Memory(memory)
@@ -33,12 +39,22 @@ class SimulatedDevice(BackendDevice):
 
 
 class SimulatedBackend(Backend):
-    """`count` simulated devices. OPSDK_<NAME>_DEVICES and OPSDK_<NAME>_MEMORY override both."""
+    """`count` simulated devices. OPSDK_<NAME>_DEVICES and OPSDK_<NAME>_MEMORY override both.
+
+    With `runs_cuda`, they also run kernels that were built from a `.cu` file.
+    """
 
     def __init__(
-        self, name: str, *, count: int = 2, memory: int = 8 << 30, description: str = "simulated"
+        self,
+        name: str,
+        *,
+        count: int = 2,
+        memory: int = 8 << 30,
+        description: str = "simulated",
+        runs_cuda: bool = False,
     ) -> None:
         self.name = name
+        self._runs_cuda = runs_cuda
         self._count = count
         self._memory = memory
         self._description = description
@@ -47,4 +63,7 @@ class SimulatedBackend(Backend):
         prefix = f"OPSDK_{self.name.upper()}"
         count = settings.count(f"{prefix}_DEVICES", self._count, range(_MOST_DEVICES + 1))
         memory = settings.size(f"{prefix}_MEMORY", self._memory)
-        return [SimulatedDevice(memory, self._description) for _ in range(count)]
+        return [
+            SimulatedDevice(memory, self._description, runs_cuda=self._runs_cuda)
+            for _ in range(count)
+        ]

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 STANDARD_OPS = """
 import sys, opsdk
 assert opsdk.__file__.startswith(sys.prefix)
-for device in "cpu", "npu", "xpu":
+for device in "cpu", "npu", "xpu", "gpu":
     x = opsdk.to_tensor([1, 2], device)
     total = opsdk.ops.sum([opsdk.ops.tile(x, [2])] * 2)
     print(opsdk.ops.less_than(total, 3).numpy().tolist(), opsdk.ops.size(total).item())

@@ -44,7 +44,7 @@ def test_it_is_harmless_without_a_driver_and_conforms_with_one(environment, tmp_
 
     environment.pip("install", plugin)
     working, refusal = environment.run("python", "-c", WITHOUT_A_DRIVER).splitlines()
-    assert working == "[1 1] cpu npu:0 npu:1 xpu:0 xpu:1"
+    assert working == "[1 1] cpu npu:0 npu:1 xpu:0 xpu:1 gpu:0 gpu:1"
     assert "no OpenCL driver" in refusal
     assert "no OpenCL driver" in environment.run("opsdk", "info")
 

@@ -191,7 +191,7 @@ def test_importing_opsdk_loads_no_plugin_and_nothing_heavy():
         print(*sys.modules)
     """
     imported, called = (set(line.split()) for line in run_python(code).stdout.splitlines())
-    assert not imported & {"opsdk_cpu", "opsdk_npu", "opsdk_xpu", "opsdk.simulator"}
+    assert not imported & {"opsdk_cpu", "opsdk_gpu", "opsdk_npu", "opsdk_xpu", "opsdk.simulator"}
     assert "importlib.metadata" not in imported
     assert "opsdk_cpu" in called
     assert not called & {"ml_dtypes", "rich", "pycparser", "torch", "jax", "paddle", "pytest"}

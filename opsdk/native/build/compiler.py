@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from opsdk.errors import CompileError, UnavailableError
-from opsdk.native.build import dependencies, failures, stubs
+from opsdk.native.build import cuda, dependencies, failures, stubs
 from opsdk.native.build.recipe import INCLUDE_DIR, Recipe, Source, check_flags
 from opsdk.native.build.stored_recipe import with_headers
 from opsdk.runtime.cores import usable_cores
@@ -85,17 +85,22 @@ def identity(recipe: Recipe) -> list[object]:
 def build(recipe: Recipe, folder: Path) -> tuple[Path, list[str]]:
     """Build a library in `folder`. Return it, and the files whose change could change it."""
     library = folder / "library.so"
+    recipe = cuda.with_simulator(recipe) if recipe.is_cuda else recipe
     commands = [_compile_command(recipe, source, folder) for source in recipe.sources]
     try:
         _compile_and_link(recipe, commands, library)
-    except CompileError:
+    except CompileError as error:
         on_disk = [source.path for source in recipe.sources if source.text is None]
         folders = [*recipe.include_dirs, *_flag_values(recipe.flags, "-I", "-isystem", "-iquote")]
-        failures.check_encodings(with_headers(filter(os.path.isfile, on_disk), folders))
+        files = with_headers(filter(os.path.isfile, on_disk), folders)
+        failures.check_encodings(files)
+        if recipe.is_cuda:
+            cuda.check_simulated(str(error), files)
         raise
     read = {path for n, each in enumerate(commands) for path in _opened(recipe, each, folder, n)}
     read = {path for path in read if Path(path).parent != folder}
-    return library, sorted({*read, *_shadows(recipe, read), *_linked_files(recipe)})
+    tools = cuda.REWRITER if recipe.is_cuda else ()
+    return library, sorted({*read, *_shadows(recipe, read), *_linked_files(recipe), *tools})
 
 
 def _compile_and_link(recipe: Recipe, commands: Sequence[Sequence[str]], library: Path) -> None:
@@ -104,6 +109,11 @@ def _compile_and_link(recipe: Recipe, commands: Sequence[Sequence[str]], library
         [*each, "-MD", "-MT", "library", "-MF", str(folder / f"{n}.d")]
         for n, each in enumerate(commands)
     ]
+    for n, source in enumerate(recipe.sources):
+        if source.is_cuda:
+            preprocessed = _run([*commands[n], *recipe.flags, "-E"], folder)
+            translated = cuda.translate(preprocessed, folder / f"{n}.ii")
+            commands[n] = [*_compiler_for(recipe, source), str(translated)]
     if len(commands) == 1 and not recipe.missing_function_handler:
         return _link(recipe, commands[0], library)
     from concurrent.futures import ThreadPoolExecutor
@@ -155,12 +165,19 @@ def _compile_command(recipe: Recipe, source: Source, folder: Path) -> list[str]:
         path = folder / source.path
         path.write_text(source.text, encoding="utf-8", errors="surrogateescape")
     return [
+        *_compiler_for(recipe, source),
+        *(f"-I{each}" for each in (*recipe.include_dirs, INCLUDE_DIR)),
+        *(cuda.PREPROCESSOR_FLAGS if source.is_cuda else ()),
+        str(path),
+    ]
+
+
+def _compiler_for(recipe: Recipe, source: Source) -> list[str]:
+    return [
         *find_compiler(cxx=source.is_cxx),
         *_COMPILE_FLAGS,
         f"-march={recipe.march}",
         *(_CXX_FLAGS if source.is_cxx else _C_FLAGS),
-        *(f"-I{each}" for each in (*recipe.include_dirs, INCLUDE_DIR)),
-        str(path),
     ]
 
 

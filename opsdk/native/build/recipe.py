@@ -9,7 +9,7 @@ from opsdk.errors import InvalidArgumentError
 
 INCLUDE_DIR = Path(__file__).parents[2] / "include"
 
-_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
 # Linking with any of these adds start-up code that sets the mode for the whole process.
 _MODE_FLAGS = re.compile(
     r"--?f?(fast-math|unsafe-math-optimizations)|-Ofast|--optimize=fast|-mdaz-ftz|-mpc(32|64|80)"
@@ -34,6 +34,10 @@ class Source:
     def is_cxx(self) -> bool:
         return self.path.endswith(_CXX_SUFFIXES)
 
+    @property
+    def is_cuda(self) -> bool:
+        return self.path.endswith(".cu")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -56,6 +60,10 @@ class Recipe:
     @property
     def is_cxx(self) -> bool:
         return any(source.is_cxx for source in self.sources)
+
+    @property
+    def is_cuda(self) -> bool:
+        return any(source.is_cuda for source in self.sources)
 
 
 def check_flags(flags: Iterable[str]) -> None:

@@ -1,0 +1,3 @@
+#pragma once
+
+#include <opsdk/cuda/cub/operators.h>

@@ -1,0 +1,68 @@
+"""Programs in CUDA C++, which the simulator in csrc/cuda/ runs."""
+
+import ctypes
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+
+from opsdk import _cuda, _native
+from opsdk.errors import OpError, ResourceExhaustedError, SanitizerError, about
+from opsdk.native.build import loader
+from opsdk.native.build.recipe import Recipe
+from opsdk.runtime.backend import Call, Program
+from opsdk.runtime.c_function import CFunction, address_of
+
+_NVCC_OPTIONS = {"-D": "--define-macro", "-U": "--undefine-macro", "-I": "--include-path"}
+
+_cuda.lib.opsdk_cuda_use_pool(
+    _cuda.ffi.cast("void *", address_of(_native.ffi.addressof(_native.lib, "opsdk_parallel_for")))
+)
+
+
+@contextmanager
+def simulating() -> Iterator[None]:
+    """Let this thread launch kernels. A fault in one replaces whatever the block raises."""
+    _cuda.lib.opsdk_cuda_begin()
+    try:
+        yield
+    finally:
+        fault = _cuda.lib.opsdk_cuda_finish()
+        if fault.kind:
+            kind, message = (_text(each) for each in (fault.kind, fault.message))
+            is_memory = kind == "memory"
+            error = ResourceExhaustedError(message) if is_memory else SanitizerError(message, kind)
+            raise error from None
+
+
+def _text(characters: object) -> str:
+    return str(_cuda.ffi.string(characters).decode(errors="replace"))
+
+
+class CudaFunction(CFunction):
+    """A host function of the C ABI, which launches kernels."""
+
+    def __call__(self, /, call: Call) -> None:  # type: ignore[override]
+        try:
+            with simulating():
+                super().__call__(call)
+        except OpError as error:
+            raise error if error.subject else about(call.name, error) from None
+
+
+def program(
+    recipe: Recipe, find: Callable[[ctypes.CDLL], int], attr_kinds: Sequence[int]
+) -> Program:
+    """Build a recipe that has a `.cu`. `find` gives the host function in any build of it."""
+    return Program("cu", CudaFunction(find(loader.build_and_open(recipe)), attr_kinds))
+
+
+def host_flags(nvcc_flags: Iterable[str]) -> tuple[str, ...]:
+    """Those of nvcc's flags that decide what a source says: its macros and include paths."""
+    kept = []
+    for flag, following in pairwise([*nvcc_flags, ""]):
+        for short, long in _NVCC_OPTIONS.items():
+            if flag in (short, long):
+                kept.append(short + following)
+            elif flag.startswith((short, f"{long}=")):
+                kept.append(short + flag.removeprefix(short).removeprefix(f"{long}=").lstrip("="))
+    return tuple(kept)
