@@ -57,5 +57,5 @@ def test_it_is_harmless_without_a_driver_and_conforms_with_one(environment, tmp_
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/opencl.md").read_text(), re.S)
     assert snippets
     environment.run("python", "-c", "".join(snippets))
-    # Only the two checks that launch C may be unsupported.
-    assert environment.run("opsdk", "conformance", "opencl").endswith(" 0 fail, 2 unsupported\n")
+    # Only the check that launches C may be unsupported.
+    assert environment.run("opsdk", "conformance", "opencl").endswith(" 0 fail, 1 unsupported\n")
