@@ -13,7 +13,6 @@ from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.tensors import device_of, dtype_of, scalar, torch_dtype
 from opsdk.runtime.shapes import Shape, Spec
 
-
 Run: TypeAlias = Callable[[PureCall, Sequence[torch.Tensor]], list[torch.Tensor]]
 
 

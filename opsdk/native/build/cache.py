@@ -104,10 +104,22 @@ class Built(NamedTuple):
     """The digest of each file that it depends on, or None for one that must stay absent."""
 
 
+def _key(recipe: Recipe) -> str:
+    return hashlib.sha256(ascii(compiler.identity(recipe)).encode()).hexdigest()[:32]
+
+
+def holds(recipe: Recipe) -> bool:
+    """Whether what a recipe makes is in the cache."""
+    try:
+        return _look_up(_private_folder() / f"{_key(recipe)}.json") is not None
+    except UnavailableError:
+        return False
+
+
 @contextmanager
 def entry_for(recipe: Recipe) -> Iterator[Built]:
     """What a recipe makes, built now unless it is in the cache. It may go when the block ends."""
-    key = hashlib.sha256(ascii(compiler.identity(recipe)).encode()).hexdigest()[:32]
+    key = _key(recipe)
     if built := _cached(recipe, f"{key}.json"):
         yield built
         return

@@ -1,22 +1,28 @@
 """`opsdk.load`, and loading again for a pickle."""
 
+import hashlib
 import sys
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
 
 from opsdk.call.op import Op
-from opsdk.errors import CompileError, InvalidTypeError, NotFoundError, named_errors
-from opsdk.native.build import loader
+from opsdk.errors import InvalidTypeError, NotFoundError, named_errors
 from opsdk.native.build.options import StrPath, absolute_paths
 from opsdk.native.build.recipe import Recipe, Source
-from opsdk.native.build.stored_recipe import describe_recipe, recipe_contents, restore_recipe
-from opsdk.native.paddle.diagnostics import explained
+from opsdk.native.build.stored_recipe import describe_recipe
+from opsdk.native.paddle.builds import Stored, builds_of
 from opsdk.native.paddle.library import ops_in
 from opsdk.native.paddle.op import Reduction
-from opsdk.native.paddle.options import Flags, Paths, recipe_for, source_files, usable_flags
+from opsdk.native.paddle.options import (
+    Flags,
+    Paths,
+    source_files,
+    usable_flags,
+    with_cuda,
+    without_cuda,
+)
 
-_ops_by_library: dict[str, Mapping[str, Op]] = {}
+_loaded: dict[object, Mapping[str, Op]] = {}
 
 
 def load(
@@ -32,11 +38,11 @@ def load(
 ) -> ModuleType:
     """Build Paddle custom-op sources, and return a module whose attributes are their ops.
 
-    It takes the arguments of `paddle.utils.cpp_extension.load`. `.cu` files are left out, so
-    `extra_cuda_cflags` has no effect. Nor has `build_directory`: builds go to opsdk's cache.
+    It takes the arguments of `paddle.utils.cpp_extension.load`. `.cu` files are built for the
+    simulated device `gpu`. `build_directory` has no effect, as builds go to opsdk's cache.
 
     ```python
-    ops = opsdk.load("custom", ["relu.cc"])
+    ops = opsdk.load("custom", ["relu.cc", "relu.cu"])
     y = ops.custom_relu(x)
     ```
     """
@@ -51,7 +57,8 @@ def load(
             flags,
             absolute_paths(extra_library_paths or ()),
         )
-        path, ops = _open(given)
+        recipes = without_cuda(given), with_cuda(given, extra_cuda_cflags)
+        path, ops = _open(*(recipe and describe_recipe(recipe) for recipe in recipes))
     if verbose:
         print(f"opsdk.load: {name} is {path}, with {', '.join(ops)}", file=sys.stderr)
 
@@ -62,26 +69,31 @@ def load(
     return module
 
 
-def _open(given: Recipe) -> tuple[str, Mapping[str, Op]]:
-    try:
-        library = loader.build_and_open(recipe_for(given))
-    except CompileError as error:
-        raise CompileError(explained(str(error))) from None
+def _open(plain: Stored | None, whole: Stored | None) -> tuple[str, Mapping[str, Op]]:
+    builds = builds_of(plain, whole)
 
     def reduction(name: str, order: int) -> Reduction:
-        return _unpickle_v1, (describe_recipe(given), name, order)
+        if whole is None:
+            return _unpickle_v1, (plain, name, order)
+        return _unpickle_v2, (plain, whole, name, order)
 
-    path = library._name  # It holds a digest of the library.
-    if path not in _ops_by_library:
-        sources = recipe_contents(describe_recipe(given))
-        _ops_by_library.setdefault(path, ops_in(library, sources, reduction))
-    return path, _ops_by_library[path]
+    paths = [each.library()._name for each in builds.declaring]  # Each holds a library's digest.
+    identity = *paths, builds.cuda and hashlib.sha256(ascii(builds.cuda.contents).encode()).digest()
+    if identity not in _loaded:
+        _loaded.setdefault(identity, ops_in(builds, reduction))
+    return paths[0], _loaded[identity]
 
 
-def _unpickle_v1(stored: Mapping[str, Any], name: str, order: int) -> Op:
-    """Pickles name this function, so it keeps its name, its module and its parameters."""
+# Pickles name these functions, so they keep their names, their module and their parameters.
+
+
+def _unpickle_v1(stored: Stored, name: str, order: int) -> Op:
+    return _unpickle_v2(stored, None, name, order)
+
+
+def _unpickle_v2(plain: Stored | None, whole: Stored | None, name: str, order: int) -> Op:
     with named_errors(f"cannot unpickle the op {name}"):
-        op = _open(restore_recipe(stored))[1].get(name)
+        op = _open(plain, whole)[1].get(name)
         for _ in range(order):
             op = op and op.grad_op
         if op is None:

@@ -1,7 +1,8 @@
 """Plans for a Paddle kernel, which allocates its own outputs: by opsdk's rules, or by Paddle's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class PaddleKernel(ProgramKernel):
     sources: object = field(repr=False)
     """Their contents when it was loaded."""
 
-    formats = ("c",)
+    formats: ClassVar[tuple[str, ...]] = ("c",)
 
     def __str__(self) -> str:
         return "the Paddle kernel"
@@ -45,6 +46,19 @@ class PaddleKernel(ProgramKernel):
 
     def program(self, request: Request) -> Program:
         return self.compiled
+
+
+@dataclass(frozen=True, eq=False)
+class PaddleCudaKernel(PaddleKernel):
+    """One whose sources have a `.cu` file."""
+
+    on_gpu: Callable[[], Program] = field(repr=False)
+    """It builds the CUDA if need be."""
+
+    formats = ("cu", "c")
+
+    def program(self, request: Request) -> Program:
+        return self.on_gpu() if request.format == "cu" else self.compiled
 
 
 class StrictPlan(Plan):

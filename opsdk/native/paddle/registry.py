@@ -3,6 +3,12 @@
 import ctypes
 from collections.abc import Sequence
 from functools import cache
+from typing import TypeAlias
+
+from opsdk.errors import AlreadyExistsError
+
+Key: TypeAlias = tuple[str, int]
+"""The name of a forward op, and 0 for that op, 1 for its gradient or 2 for that one's."""
 
 _SUFFIXES = ("", "_grad", "_grad_grad")
 
@@ -30,6 +36,14 @@ class Definition(ctypes.Structure):
     @property
     def name(self) -> str:
         return self.forward_name + _SUFFIXES[int(self.order)]
+
+    @property
+    def key(self) -> Key:
+        return self.forward_name, self.order
+
+    @property
+    def interface(self) -> object:
+        return self.inputs, self.outputs, self.attrs, self.inplace
 
     @property
     def inputs(self) -> list[str]:
@@ -64,13 +78,15 @@ def _items(text: bytes | None) -> list[str]:
     return (text or b"").decode(errors="replace").split("\n")[:-1]
 
 
-def definitions_in(library: ctypes.CDLL) -> list[Definition]:
+def definitions_in(library: ctypes.CDLL) -> dict[Key, Definition]:
     """In the order in which they were registered."""
     if not hasattr(library, "opsdk_paddle_ops"):
-        return []
+        return {}
     library.opsdk_paddle_ops.restype = ctypes.c_void_p
-    found, address = [], library.opsdk_paddle_ops()
+    found, address = {}, library.opsdk_paddle_ops()
     while address:
-        found.append(Definition.from_address(address))
-        address = found[-1].next
-    return found[::-1]
+        definition = Definition.from_address(address)
+        if definition.key in found:
+            raise AlreadyExistsError(f"the op {definition.name} is defined twice")
+        found[definition.key], address = definition, definition.next
+    return dict(reversed(found.items()))

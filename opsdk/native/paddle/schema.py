@@ -65,6 +65,15 @@ def schema_of(definition: Definition) -> Schema:
     return Schema(definition.name, inputs, tuple(outputs), attrs, inplace, unrelated)
 
 
+def prepare(definition: Definition) -> None:
+    """Tell an op's library what follows from the names of its slots."""
+    outputs, updated = schema_of(definition).outputs, updated_inputs(definition)
+    vecs = [n for n, slot in enumerate(outputs) if slot.vec and updated[n] is None]
+    if len(vecs) > 1:
+        raise InvalidArgumentError("only one output that is not in place can be a Vec")
+    definition.prepare(updated, vecs[0] if vecs else None)
+
+
 def _mended(name: str) -> str:
     return re.sub(r"^(?=\d|$)|\W", "_", name, flags=re.ASCII)
 

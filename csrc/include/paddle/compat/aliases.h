@@ -4,6 +4,9 @@
 #include "context.h"
 #include "tensor.h"
 
+#ifndef PADDLE_API
+#define PADDLE_API
+#endif
 #ifndef UNUSED
 #define UNUSED __attribute__((unused))
 #endif
