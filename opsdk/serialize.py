@@ -115,8 +115,8 @@ def _describe_kernel(kernel: Kernel) -> dict[str, object]:
     if type(kernel) is PythonKernel:
         return {**stored, "kind": "python", "function": kernel.function}
     if type(kernel) is SourceKernel:
-        recipe = kernel.stored_recipe()
-        return {**stored, "kind": "c_source", "recipe": recipe, "symbol": kernel.symbol}
+        fields = {"recipe": kernel.stored_recipe(), "symbol": kernel.symbol}
+        return {**stored, "kind": "c_source", **fields, "format": kernel.format}
     if isinstance(kernel, GeneratedKernel) and (kind := _GENERATED.get(type(kernel))):
         texts = {"body": kernel.body.text, "preamble": kernel.preamble.text}
         texts |= {"signature": str(kernel.rows)} if kernel.rows else {}
@@ -131,7 +131,8 @@ def _restore_kernel(stored: Mapping[str, Any]) -> Kernel:
         case "python":
             kernel = PythonKernel(stored["function"])
         case "c_source":
-            kernel = SourceKernel(restore_recipe(stored["recipe"]), stored["symbol"])
+            recipe = restore_recipe(stored["recipe"])
+            kernel = SourceKernel(recipe, stored["symbol"], stored.get("format"))
         case "object":
             kernel = stored["object"]
         case kind:

@@ -19,11 +19,15 @@ from opsdk.native.codegen import Types
 from opsdk.native.compiled import CKernel
 from opsdk.runtime.backend import Program
 
+_OWN_FORMATS = ("c", "cu", "element", "rows")
+
 
 @dataclass(frozen=True, eq=False)
 class SourceKernel(CKernel):
     recipe: Recipe
     symbol: str
+    format: str | None = None
+    """A vendor's own, if the function only queues work on `call->stream`."""
     _loaded: dict[str, Any] = field(default_factory=dict, repr=False)
     """Its address and its files, from the first call on. Later edits change neither."""
 
@@ -32,7 +36,7 @@ class SourceKernel(CKernel):
 
     @property
     def formats(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("cu",) if self.recipe.is_cuda else ("c",)
+        return (self.format or ("cu" if self.recipe.is_cuda else "c"),)
 
     @property
     def home(self) -> Path:
@@ -70,6 +74,8 @@ class SourceKernel(CKernel):
 @lru_cache(maxsize=512)
 def _program(kernel: SourceKernel, address: int, schema: Schema) -> Program:
     program = kernel.program_at(address, schema, Types(as_dtype("float32"), (), ()))  # Any will do.
+    if kernel.format:  # As a plain callable, since checkers run a CFunction on the host's memory.
+        return Program(kernel.format, program.source.__call__)
     if not kernel.recipe.is_cuda:
         return program
     from opsdk.native import cuda  # It loads the simulator.
@@ -85,11 +91,14 @@ def c_source(
     flags: str | Iterable[str] = (),
     library_dirs: StrPath | Iterable[StrPath] = (),
     libraries: StrPath | Iterable[StrPath] = (),
+    format: str | None = None,
 ) -> Kernel:
     """A kernel from a function in one or more C or C++ files that include `<opsdk/kernel.h>`.
 
     Relative paths start at the working directory. A library is a name, as for `-l`, or the path
     of a file. With a `.cu` file, the function may launch CUDA kernels, and serves the device `gpu`.
+    With a vendor's `format`, it serves the devices that declare that, and queues their kernels on
+    `call->stream`.
 
     ```python
     opsdk.c_source(Path(__file__).parent / "softmax.cc", "softmax", libraries=["z"])
@@ -115,4 +124,8 @@ def c_source(
         absolute_paths(library_dirs),
         as_libraries(libraries),
     )
-    return SourceKernel(recipe, symbol)
+    if format is not None and (not is_identifier(format) or format in _OWN_FORMATS):
+        raise InvalidArgumentError(f"format must be a name of a backend's own, received {format!r}")
+    if format and recipe.is_cuda:
+        raise InvalidArgumentError("a .cu file is built for the device gpu, so it takes no format")
+    return SourceKernel(recipe, symbol, format)

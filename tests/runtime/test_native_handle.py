@@ -1,5 +1,7 @@
 """What a vendor's kernel needs in order to queue work on the vendor's own stream."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -25,11 +27,20 @@ class WithHandles(SimulatedDevice):
         return stream
 
 
+class Vendors(WithHandles):
+    formats = ("acme",)
+
+
 @pytest.fixture(scope="module")
-def stream_seen(tmp_path_factory):
+def source(tmp_path_factory):
     path = tmp_path_factory.mktemp("stream") / "report.c"
     path.write_text(REPORT_STREAM)
-    op = make_op(opsdk.c_source(path, "report"))
+    return path
+
+
+@pytest.fixture(scope="module")
+def stream_seen(source):
+    op = make_op(opsdk.c_source(source, "report"))
     return lambda device: op(opsdk.to_tensor(np.uint64(0), device)).item()
 
 
@@ -49,3 +60,18 @@ def test_the_sanitizer_passes_the_handle_on(stream_seen):
 
 def test_a_stream_with_no_handle_gives_null(stream_seen):
     assert stream_seen("cpu") == stream_seen("npu") == 0
+
+
+def test_a_source_with_a_vendors_format_serves_only_its_devices(source):
+    op = pickle.loads(pickle.dumps(make_op(opsdk.c_source(source, "report", format="acme"))))
+    device = opsdk.Device("mine", 0, Vendors(1 << 20))
+    with opsdk.sanitize(), device.stream() as stream:
+        assert op(opsdk.to_tensor(np.uint64(0), device)).item() == stream.native_handle
+    with pytest.raises(NotImplementedError, match="no kernel for uint64 on cpu"):
+        op(np.uint64(0))
+
+
+@pytest.mark.parametrize("format", ["c", "element", "", 3])
+def test_a_format_that_is_no_vendors_is_refused(source, format):
+    with pytest.raises(ValueError, match="format must be a name of a backend's own"):
+        opsdk.c_source(source, "report", format=format)

@@ -96,7 +96,7 @@ def builds_of(plain: Stored | None, whole: Stored | None) -> Builds:
 
 def _with_cuda(cpp: Build, cuda: Build) -> Builds:
     """Whatever is wrong with the CUDA, the ops of the C++ load."""
-    if not _may_define_more(cuda.recipe, cpp.definitions()):
+    if not _may_define_more(restore_recipe(cuda.stored), cpp.definitions()):
         return Builds((cpp,), cuda)
     try:
         cuda.definitions()

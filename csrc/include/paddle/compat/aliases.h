@@ -15,6 +15,7 @@
 
 namespace paddle {
 namespace experimental {
+using paddle::AllocationType, paddle::CPUPlace, paddle::GPUPlace, paddle::Place;
 using paddle::CppTypeToDataType, paddle::DataTypeToCppType, paddle::SizeOf;
 using paddle::DataLayout, paddle::DataType, paddle::IntArray, paddle::Scalar, paddle::Tensor;
 }  // namespace experimental
