@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import opsdk
 from frameworks import zoo
-from frameworks.torch_model import Block, layers, leaf
+from frameworks.torch_model import Block, Calling, layers, leaf
 from opsdk import ops
 from opsdk.frameworks.torch import register
 from support import declare, values
@@ -122,7 +122,7 @@ def test_unsupported_tensors_are_refused_by_name():
     with pytest.raises(ValueError, match="meta tensor has no values"):
         opsdk.to_tensor(torch.ones(2, device="meta"))
     with FakeTensorMode(), pytest.raises(ValueError, match="cuda:0, for which opsdk has no back"):
-        zoo.c_cube(torch.empty(2, device="cuda"))
+        opsdk.to_tensor(torch.empty(2, device="cuda"))
 
 
 def test_a_subclass_keeps_its_type():
@@ -151,12 +151,8 @@ def test_torch_func_transforms_compose(cube):
 
 
 def test_torch_func_reaches_a_registered_or_exported_op():
-    class Cube(torch.nn.Module):
-        def forward(self, x):
-            return zoo.c_cube(x)
-
     x, operator = torch.randn(2, 3), register(zoo.c_cube)
-    exported = torch.export.export(Cube(), (x[0],)).module()
+    exported = torch.export.export(Calling(zoo.c_cube), (x[0],)).module()
     for cube in lambda x: operator(x, 1.0), exported:
         slope = torch.func.grad(lambda x, cube=cube: cube(x).sum())
         close(torch.vmap(slope)(x), 3 * x**2)

@@ -10,7 +10,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 import opsdk
 from frameworks import zoo
-from frameworks.torch_model import Block, leaf
+from frameworks.torch_model import Block, layer_inputs, layers, leaf, moments, with_gradients
 from opsdk import ops
 from opsdk.frameworks.torch import register
 from support import declare, require_runtime, run_python, values
@@ -50,6 +50,24 @@ def test_one_graph_serves_every_batch_size(backend):
     function = compiled(block, counter, dynamic=True)
     for rows in 3, 5, 7:
         assert_acts_like(block, function, rows)
+    assert counter.frame_count == 1
+
+
+@pytest.mark.once
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["inductor"], indirect=True)
+def test_derived_ops_compile_with_their_gradients(backend):
+    def function(x, weight, labels):
+        hidden = layers.swiglu(layers.rms_norm(x.transpose(0, 1), weight), 2.0)
+        total, out, count = moments(layers.linear_scan(hidden.sigmoid(), hidden))
+        return layers.cross_entropy(out.transpose(0, 1), labels), total * count
+
+    counter = CompileCounterWithBackend(backend)
+    fast = compiled(function, counter, dynamic=True)
+    for rows in 4, 7:
+        inputs = layer_inputs(rows)
+        inputs = *inputs["rms_norm"], inputs["cross_entropy"][1]
+        close(with_gradients(fast, *inputs), with_gradients(function, *inputs))
     assert counter.frame_count == 1
 
 

@@ -6,36 +6,14 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, linearize
 from torch.nn import functional
 
-import opsdk
 from frameworks import zoo
-from frameworks.torch_model import layers, leaf
-from opsdk import Grad, Optional, ops
+from frameworks.torch_model import layers, leaf, moments
+from opsdk import Grad, ops
 from opsdk.frameworks.torch import register
 from support import declare, make_op
 
 pytestmark = pytest.mark.once
 close = torch.testing.assert_close
-
-moments = (
-    declare(
-        opsdk.rowwise(
-            "(n),(n)->(),(n),()",
-            """
-            for (int i = 0; i < n; ++i) {
-                out[i] = k * sin(x[i]) * (has_weight ? weight[i] : 1);
-                total += x[i] * x[i];
-            }
-            count = n;""",
-        ),
-        ["X", Optional("Weight")],
-        ["Total", "Out", "Count"],
-        ["k: float = 2"],
-        "moments",
-    )
-    .SetInferDtypeFn(lambda x, weight: [x, x, "int64"])
-    .DeriveGrad()
-    .Build()
-)
 
 
 @pytest.fixture(autouse=True)

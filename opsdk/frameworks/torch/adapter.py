@@ -16,7 +16,7 @@ from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
-from opsdk.frameworks.torch import autograd, proxies, tensors
+from opsdk.frameworks.torch import autograd, decomposed, proxies, tensors
 from opsdk.frameworks.torch.library import output_slots
 from opsdk.frameworks.torch.namespace import Namespace
 from opsdk.frameworks.torch.symbols import SYMBOLS, as_tensors, specialised
@@ -33,7 +33,12 @@ class TorchAdapter(MutableAdapter):
         return tensors.dtype_of(tensor)
 
     def to_numpy(self, tensor: Tensor) -> HostArray:
-        tensors.check_supported(tensor)
+        if tensors.is_on_accelerator(tensor):
+            raise InvalidArgumentError(
+                f"the tensor is on {tensor.device}, for which opsdk has no backend; "
+                "move it to the CPU"
+            )
+        tensors.check_dense(tensor)
         tensors.dtype_of(tensor)
         if tensor.is_meta or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
             kind = "meta tensor" if tensor.is_meta else type(tensor).__name__
@@ -53,7 +58,7 @@ class TorchAdapter(MutableAdapter):
         return not self.has_memory(tensor) or tensors.is_tracked(tensor) or tensors.is_lazy(tensor)
 
     def assign(self, target: Tensor, value: Tensor) -> None:
-        target.copy_(value)
+        torch.ops.aten.copy_.default(target, value)  # The method refuses a fake CUDA tensor.
 
     def mark_changed(self, tensor: Tensor) -> None:
         increment_version(tensor)
@@ -79,14 +84,14 @@ class TorchAdapter(MutableAdapter):
             return proxies.add_node(tracer, op, target, args, out)
         if any(type(each) in SYMBOLS for each in given):
             return op.apply(specialised(as_tensors(op, inputs)), attrs, specialised(out))
+        own = list(filter(self.accepts, given))
         with named_errors(op.name):
-            for tensor in filter(self.accepts, given):
-                tensors.check_supported(tensor)
-            if len({tensor.is_meta for tensor in filter(self.accepts, given)}) > 1:
-                raise InvalidArgumentError("one tensor is on meta and another is on cpu")
+            for tensor in own:
+                tensors.check_dense(tensor)
+            tensors.device_of(own)
         if not profiler._is_profiler_enabled:
             return super().call(op, inputs, attrs, out)
-        with _RecordFunctionFast(f"opsdk::{op.name}", list(filter(self.accepts, given))):
+        with _RecordFunctionFast(f"opsdk::{op.name}", own):
             return super().call(op, inputs, attrs, out)
 
     def _storable(self, value: object) -> object:
@@ -96,13 +101,25 @@ class TorchAdapter(MutableAdapter):
         is_array = isinstance(value, np.ndarray | np.generic)
         return self.from_numpy(np.array(value)) if is_array else value
 
+    def split(
+        self, op: Op, inputs: list[object], attrs: list[object]
+    ) -> tuple[PureCall, list[Tensor]]:
+        """NumPy's arrays and Python's lists go to where the caller's tensors are."""
+        call, given = super().split(op, inputs, attrs)
+        own = list(filter(self.accepts, leaves(inputs)))
+        if not own or len(own) == len(given):
+            return call, given
+        identities = set(map(id, own))
+        return call, [it if id(it) in identities else tensors.beside(it, own) for it in given]
+
     def apply(self, call: PureCall, given: list[Tensor]) -> Flat[Tensor]:
         if all(map(self.has_memory, given)):
             outputs = self.run(call, given)
             is_tracked = any(map(tensors.is_tracked, given))
             return self.record(call, given, outputs) if is_tracked else outputs
-        slots = output_slots(call, given)
-        return Flat(slots, _namespace.operator_for(call.op)(call, given))
+        operator = _namespace.operator_for(call.op)
+        decomposed.check_legacy_onnx(call, operator.name)
+        return Flat(output_slots(call, given), operator(call, given))
 
 
 ADAPTER = TorchAdapter(

@@ -12,7 +12,7 @@ from torch.autograd.function import FunctionCtx
 from opsdk.frameworks.backward import Apply, Backward, backward_of, no_grad_op
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.tangents import output_tangents
-from opsdk.frameworks.torch.tensors import is_inexact
+from opsdk.frameworks.torch.tensors import beside, is_inexact
 from opsdk.runtime.flat import Flat
 
 # A compiler traces the backward pass ahead of time, even if none will follow. So the refusal is an
@@ -57,6 +57,8 @@ def _adopt(
 def _pull_back(ctx: FunctionCtx, *grads: Tensor) -> tuple[Tensor | None, ...]:
     """The engine supplies zeros for unused outputs, and sums and casts what this returns."""
     apply, call, backward = ctx.pending
+    if len(grads) > 1 and len(set(map(type, grads))) > 1:  # Its zeros are never DTensors.
+        grads = tuple(beside(grad, grads) for grad in grads)
     if backward.gradient is not None or type(grads[0]) is Tensor:
         found = backward(apply, call, ctx.saved_tensors, grads)
         if call.op.schema.promotes:  # The engine does not cast from complex to real.

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from opsdk.call.plan import Plan
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.tensors import dtype_of
@@ -41,26 +42,32 @@ def _map_symbols(function: Callable[[torch.SymInt], object], value: object) -> A
 
 
 def infer(call: PureCall, tensors: Sequence[torch.Tensor]) -> Flat[Spec]:
+    return plan_for(call, tensors).outputs
+
+
+def plan_for(call: PureCall, tensors: Sequence[torch.Tensor]) -> Plan:
     specs = [Spec(dtype_of(tensor), tuple(tensor.shape)) for tensor in tensors]
     symbols: list[torch.SymInt] = []
     _map_symbols(symbols.append, [specs, list(call.attrs)])
     if not symbols:
-        return call.plan(specs).outputs
+        return call.plan(specs)
     for _ in range(_MOST_ASSUMPTIONS):
         try:
-            return _infer_symbolically(call, specs)
+            return _plan_symbolically(call, specs)
         except GuardOnDataDependentSymNode as unknown:
             if not _assume(unknown.cond, symbols[0].node.shape_env):
                 break
         except Exception:  # The author's function needs plain ints, or else it will raise again.
             break
-    return _infer_specialised(call, specs)
+    return _plan_specialised(call, specs)
 
 
-def _infer_symbolically(call: PureCall, specs: list[Spec]) -> Flat[Spec]:
+def _plan_symbolically(call: PureCall, specs: list[Spec]) -> Plan:
     salt = next(_salts)
     plan = call.plan(_map_symbols(lambda size: _Size(size.node, salt), specs), is_symbolic=True)
-    return plan.outputs.map(partial(_map_symbols, lambda size: torch.SymInt(size.node)))
+    # No other call shares a symbolic plan.
+    plan.outputs = plan.outputs.map(partial(_map_symbols, lambda size: torch.SymInt(size.node)))
+    return plan
 
 
 def _assume(condition: Any, shapes: Any) -> bool:
@@ -75,7 +82,7 @@ def _assume(condition: Any, shapes: Any) -> bool:
     return bool(shapes.guard_or_defer_runtime_assert(fact, "a shape function was traced for it"))
 
 
-def _infer_specialised(call: PureCall, specs: list[Spec]) -> Flat[Spec]:
+def _plan_specialised(call: PureCall, specs: list[Spec]) -> Plan:
     """Ties the compiled code to these sizes."""
     try:
         specs, attrs = _map_symbols(int, [specs, list(call.attrs)])
@@ -84,4 +91,4 @@ def _infer_specialised(call: PureCall, specs: list[Spec]) -> Flat[Spec]:
             f"{call.op.name}: its shape function needs a size that depends on the data, which "
             "PyTorch does not know while it traces; state what holds of it with torch._check"
         ) from error
-    return replace(call, attrs=attrs).plan(specs).outputs
+    return replace(call, attrs=attrs).plan(specs)

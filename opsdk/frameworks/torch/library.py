@@ -3,19 +3,21 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
+from torch._ops import OpOverload
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from opsdk.call.op import Op
 from opsdk.errors import InvalidArgumentError, NotFoundError, named_errors
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
-from opsdk.frameworks.torch import batching, caches
+from opsdk.frameworks.torch import batching, caches, decomposed
 from opsdk.frameworks.torch.inference import infer
-from opsdk.frameworks.torch.tensors import is_tracked, may_hide_tangents, torch_dtype
+from opsdk.frameworks.torch.tensors import dtensor_class, is_tracked, may_hide_tangents, torch_dtype
 from opsdk.native.paddle import strict
 from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.numbers import Number
@@ -32,6 +34,41 @@ _READERS: dict[str, Callable[[str], Number]] = {
 _library = torch.library.Library("opsdk", "FRAGMENT")
 
 
+Kernel: TypeAlias = Callable[[PureCall, list[Tensor]], Sequence[Tensor]]
+
+
+class Overload:
+    """One of an operator's signatures, which converts between its arguments and a pure call."""
+
+    def __init__(self, op: Op, name: str, *, is_flat: bool) -> None:
+        self._op, self.is_flat = op, is_flat
+        schema = op.schema
+        attrs = [f"{_TYPES[it.scalar]}{'[]' * it.is_list} {it.name}_" for it in schema.attrs]
+        if is_flat:
+            inputs, returns = ["Tensor[] tensors", "str form"], "Tensor[]"
+        else:
+            inputs = [f"Tensor {slot.name}_" for slot in schema.inputs]
+            returns = f"({', '.join(['Tensor'] * len(schema.outputs))})"
+        self.suffix = ".flat" * is_flat
+        self.signature = f"({', '.join([*inputs, *attrs])}) -> {returns}"
+        _library.define(name + self.suffix + self.signature, tags=[torch.Tag.pt2_compliant_tag])
+        self.target = getattr(getattr(torch.ops.opsdk, name), "flat" if is_flat else "default")
+
+    def parsed(self, args: Sequence[Any]) -> tuple[PureCall, list[Tensor]]:
+        if self.is_flat:
+            return PureCall(self._op, *_read_form(args[1]), list(args[2:])), list(args[0])
+        count = len(self._op.schema.inputs)
+        return PureCall(self._op, tuple(range(count)), {}, list(args[count:])), list(args[:count])
+
+    def returned(self, outputs: Sequence[object]) -> object:
+        return (
+            list(outputs) if self.is_flat else outputs[0] if len(outputs) == 1 else tuple(outputs)
+        )
+
+    def kernel(self, method: Kernel) -> Callable[..., object]:
+        return lambda *args: self.returned(method(*self.parsed(args)))
+
+
 class Operator:
     """An operator of the namespace `opsdk`, which is pure even if the op works in place.
 
@@ -42,23 +79,21 @@ class Operator:
     def __init__(self, op: Op, name: str, adapter: MutableAdapter) -> None:
         self.name = name
         self._op, self._adapter = op, adapter
-        self._signatures: dict[str, str] = {}
         schema = op.schema
-        attrs = [f"{_TYPES[it.scalar]}{'[]' * it.is_list} {it.name}_" for it in schema.attrs]
         # For any other op, the core has held the outputs against the inference already.
         self._may_depart = any(slot.optional for slot in schema.outputs) or strict(op) is not op
-        self._plain_slots = None
-        if not any(slot.vec or slot.optional for slot in (*schema.inputs, *schema.outputs)):
-            self._plain_slots = tuple(range(len(schema.inputs)))
-            inputs = [f"Tensor {slot.name}_" for slot in schema.inputs]
-            returns = ", ".join(["Tensor"] * len(schema.outputs))
-            self._define(name, "", [*inputs, *attrs], f"({returns})", is_flat=False)
-        flat = ["Tensor[] tensors", "str form", *attrs]
-        self._define(name, ".flat", flat, "Tensor[]", is_flat=True)
+        is_plain = not any(slot.vec or slot.optional for slot in (*schema.inputs, *schema.outputs))
+        self._plain_slots = tuple(range(len(schema.inputs))) if is_plain else None
+        self._overloads = [Overload(op, name, is_flat=it) for it in [False] * is_plain + [True]]
+        for overload in self._overloads:
+            self._implement(overload)
         self.packet = getattr(torch.ops.opsdk, name)
+        self._takes_dtensors = False
+        self._admit_dtensors()
 
     def __call__(self, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The output tensors, flat."""
+        self._admit_dtensors()
         if call.slots != self._plain_slots or call.numbers:
             return list(self.packet.flat(list(tensors), _form(call, tensors), *call.attrs))
         result = self.packet.default(*tensors, *call.attrs)
@@ -66,43 +101,36 @@ class Operator:
 
     def alias(self, name: str) -> None:
         """Make `torch.ops.opsdk.<name>` this very operator, so that a trace gets its own name."""
-        for overload, signature in self._signatures.items():  # TorchScript asks the dispatcher.
-            _library.define(name + overload + signature)
-            target = self.packet.flat if overload else self.packet.default
-            _library.impl(name + overload, partial(target), "CompositeImplicitAutograd")
+        for each in self._overloads:  # TorchScript asks the dispatcher.
+            _library.define(name + each.suffix + each.signature)
+            _library.impl(name + each.suffix, partial(each.target), "CompositeImplicitAutograd")
         setattr(torch.ops.opsdk, name, self.packet)
 
-    def _define(
-        self, name: str, overload: str, parameters: list[str], returns: str, *, is_flat: bool
-    ) -> None:
-        def parsed(args: Sequence[Any]) -> tuple[PureCall, list[Tensor]]:
-            if is_flat:
-                return PureCall(self._op, *_read_form(args[1]), list(args[2:])), list(args[0])
-            count = len(self._op.schema.inputs)
-            return PureCall(self._op, tuple(range(count)), {}, list(args[count:])), list(
-                args[:count]
-            )
+    def _implement(self, overload: Overload) -> None:
+        target = overload.target
+        kernels: dict[str, Kernel] = {
+            "CPU": self._run,
+            "CompositeExplicitAutograd": decomposed.on_accelerator,
+            "Autograd": partial(self._record, target),
+            "Batched": partial(batching.map_legacy_batch, self),
+        }
+        for key, method in kernels.items():
+            _library.impl(target, overload.kernel(method), key)
+        torch.library.register_fake(target, overload.kernel(partial(_fake, target)), lib=_library)
+        torch.library.register_vmap(target, partial(self._batched, overload), lib=_library)
+        rule = partial(_functionalized, overload)
+        torch.library.register_torch_dispatch(target, FunctionalTensorMode, rule, lib=_library)
 
-        def returned(outputs: Sequence[object]) -> object:
-            return list(outputs) if is_flat else outputs[0] if len(outputs) == 1 else tuple(outputs)
+    def _admit_dtensors(self) -> None:
+        """Importing DTensor takes long, so this waits until the program has done that."""
+        if self._takes_dtensors or not (kind := dtensor_class()):
+            return
+        from opsdk.frameworks.torch.sharding import run_sharded
 
-        def kernel(method: Callable[..., list[Tensor]], *args: object) -> object:
-            return returned(method(*parsed(args)))
-
-        def batched(info: Any, dims: Sequence[Any], *args: object) -> object:
-            call, tensors = parsed(args)
-            own = dims[0] if is_flat else dims[: len(tensors)]
-            outputs = batching.map_batch(self, call, tensors, own, info.batch_size)
-            return returned(outputs), returned([0] * len(outputs))
-
-        name += overload
-        self._signatures[overload] = signature = f"({', '.join(parameters)}) -> {returns}"
-        _library.define(name + signature, tags=[torch.Tag.pt2_compliant_tag])
-        _library.impl(name, partial(kernel, self._run), "CPU")
-        _library.impl(name, partial(kernel, self._record), "Autograd")
-        _library.impl(name, partial(kernel, partial(batching.map_legacy_batch, self)), "Batched")
-        torch.library.register_fake(f"opsdk::{name}", partial(kernel, _fake), lib=_library)
-        torch.library.register_vmap(f"opsdk::{name}", batched, lib=_library)
+        self._takes_dtensors = True
+        for each in self._overloads:
+            rule = partial(_dispatched, each.kernel(partial(run_sharded, self)))
+            torch.library.register_torch_dispatch(each.target, kind, rule, lib=_library)
 
     def _run(self, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
         with named_errors(self._op.name):
@@ -110,14 +138,47 @@ class Operator:
         outputs = (call.run_as_inferred if self._may_depart else call.run)(arrays)
         return list(map(self._adapter.from_numpy, outputs.tensors))
 
-    def _record(self, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+    def _record(self, target: OpOverload, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+        """Like PyTorch's own operators, it serves one level of `torch.func` at a time."""
         with torch._C._AutoDispatchBelowAutograd():
-            outputs = self(call, tensors)
+            is_innermost = not torch._C._are_functorch_transforms_active()
+            if is_innermost and decomposed.needs_accelerator(target, tensors):
+                caches.key_caches_by(call.op)
+                outputs = decomposed.on_accelerator(call, tensors)  # So that any mode sees it.
+            else:
+                outputs = self(call, tensors)
         if not (any(map(is_tracked, tensors)) or may_hide_tangents()):
             return outputs
         computed = Flat(output_slots(call, tensors), outputs)
-        with enable_single_level_autograd_function():  # As for PyTorch's own operators.
+        with enable_single_level_autograd_function():
             return list(self._adapter.record(call, tensors, computed).tensors)
+
+    def _batched(self, overload: Overload, info: Any, dims: Sequence[Any], *args: object) -> object:
+        call, tensors = overload.parsed(args)
+        own = dims[0] if overload.is_flat else dims[: len(tensors)]
+        outputs = batching.map_batch(self, call, tensors, own, info.batch_size)
+        return overload.returned(outputs), overload.returned([0] * len(outputs))
+
+
+def _dispatched(
+    kernel: Callable[..., object], kind: type, func: object, types: object, args: Any, kwargs: Any
+) -> object:
+    return kernel(*args)
+
+
+def _functionalized(
+    overload: Overload, mode: Any, func: OpOverload, types: object, args: Any, kwargs: Any
+) -> object:
+    """A compiler or an exporter is making its final graph. What it gets here, it can fuse."""
+    call, tensors = overload.parsed(args)
+    if decomposed.needs_onnx(func):
+        compute = decomposed.for_onnx
+    elif decomposed.needs_accelerator(func, tensors):
+        compute = decomposed.on_accelerator
+    else:
+        return mode.__torch_dispatch__(func, types, args, kwargs)
+    with mode:
+        return overload.returned(compute(call, tensors))
 
 
 @cache
@@ -154,18 +215,21 @@ def _read_form(text: str) -> tuple[Slots, Mapping[int, Number]]:
     return words.slots, {at: _READERS[kind](value) for at, (kind, value) in numbers.items()}
 
 
-def _fake(call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+def _fake(target: OpOverload, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
     def size(inferred: int) -> int | torch.SymInt:
         if isinstance(inferred, torch.SymInt) or inferred != -1:
             return inferred
-        if tensors[0].is_meta:
+        if like.is_meta:
             raise InvalidArgumentError(
                 f"{call.op.name}: an output's size depends on the data, and meta tensors have none"
             )
         return torch.library.get_ctx().new_dynamic_size()
 
     def empty(spec: Spec) -> Tensor:
-        return tensors[0].new_empty(list(map(size, spec.shape)), dtype=torch_dtype(spec.dtype))
+        return like.new_empty(list(map(size, spec.shape)), dtype=torch_dtype(spec.dtype))
 
     caches.key_caches_by(call.op)  # Any compile comes here before it looks in a cache.
+    if decomposed.needs_accelerator(target, tensors):
+        return decomposed.on_accelerator(call, tensors)
+    like = next((each for each in tensors if not each.is_cpu), tensors[0])
     return list(map(empty, infer(call, tensors).tensors))

@@ -1,6 +1,8 @@
 """What kind of tensor PyTorch has handed over, and who is watching it."""
 
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import is_grad_enabled
@@ -51,11 +53,27 @@ def device_of(tensors: Sequence[torch.Tensor]) -> torch.device:
     return first
 
 
-def check_supported(tensor: torch.Tensor) -> None:
-    if not (tensor.is_cpu or tensor.is_meta):
-        raise InvalidArgumentError(
-            f"the tensor is on {tensor.device}, for which opsdk has no backend; move it to the CPU"
-        )
+def is_on_accelerator(tensor: torch.Tensor) -> bool:
+    return not (tensor.is_cpu or tensor.is_meta)
+
+
+def dtensor_class() -> Any:
+    """Return `DTensor` if the program has imported it, or else (), which has no instances."""
+    return getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
+
+
+def beside(constant: torch.Tensor, others: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Put a tensor that is the same in every process on the others' device, and on their mesh."""
+    kind = dtensor_class()
+    if isinstance(constant, kind):
+        return constant
+    if (device := device_of(others)) != constant.device:
+        constant = constant.to(device)
+    sharded = next((each for each in others if isinstance(each, kind)), None)
+    return constant if sharded is None else sharded.from_local(constant, sharded.device_mesh)
+
+
+def check_dense(tensor: torch.Tensor) -> None:
     if tensor.layout is not torch.strided or tensor.is_nested:
         kind = "nested" if tensor.is_nested else tensor.layout
         raise InvalidArgumentError(f"expected a dense tensor, received a {kind} one")
