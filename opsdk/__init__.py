@@ -83,6 +83,7 @@ __all__ = [
     "Tensor",
     "TensorArray",
     "Vec",
+    "as_ufunc",
     "build_op",
     "c_kernel",
     "c_source",
@@ -121,6 +122,7 @@ _lookup.discover = _catalog
 
 # Names that most programs never use, and so should not pay for at import.
 _LAZY = {
+    "as_ufunc": "opsdk.native.ufunc",
     "decompose": "opsdk.decomposition.function",
     "generated_source": "opsdk.debug.source",
     "load": "opsdk.native.paddle",
@@ -139,6 +141,7 @@ if _TYPE_CHECKING:
     from opsdk.debug.source import generated_source
     from opsdk.decomposition.function import decompose
     from opsdk.native.paddle import load
+    from opsdk.native.ufunc import as_ufunc
 else:
 
     def __getattr__(name: str) -> object:

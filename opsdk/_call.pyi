@@ -2,6 +2,8 @@ from collections.abc import Callable
 from threading import Lock
 from typing import Any
 
+import numpy as np
+
 from opsdk.dtypes import DType, HostArray
 
 class Bridge:
@@ -100,6 +102,23 @@ def count_hooks(change: int, /) -> None:
 def launch(address: int, attr_kinds: bytes, call: object, /) -> None:
     """Run a C kernel on a `Call`, without the GIL."""
 
+def new_ufunc(
+    loop: Callable[..., object],
+    name: str,
+    doc: str,
+    signature: str | None,
+    type_numbers: bytes,
+    dtypes: tuple[tuple[DType, ...], ...],
+    input_count: int,
+    output_count: int,
+    /,
+) -> np.ufunc:
+    """Make a ufunc that calls `loop` with a view of each operand, for each row of `dtypes`.
+
+    NumPy converts other inputs to the first row of `type_numbers` that holds them. Before a call of
+    a gufunc, `loop.completed(sizes)` gets the core sizes and returns them with none missing.
+    """
+
 def open_capsule(capsule: object, /) -> tuple[HostArray, bool]:
     """Consume a DLPack capsule. Return its array, and whether its producer says that it copied."""
 
@@ -108,6 +127,9 @@ def set_numpy_allocator(allocator: object, /) -> object:
 
 def has_frame_hook() -> bool:
     """Whether a compiler or a debugger is handed each Python frame before it runs."""
+
+def ufunc_loop(ufunc: np.ufunc, /) -> object:
+    """Return the `loop` that `new_ufunc` was given, or None for any other ufunc."""
 
 def xla_handler(minor: int, process: int, call_in_python: Callable[..., object], /) -> object:
     """Return the capsule that `jax.ffi.register_ffi_target` takes."""

@@ -26,9 +26,11 @@ static PyMethodDef functions[] = {
     {"connect", connect_runtime, METH_VARARGS},
     {"count_hooks", count_hooks, METH_O},
     {"launch", (PyCFunction)(void (*)(void))launch_call, METH_FASTCALL},
+    {"new_ufunc", new_ufunc, METH_VARARGS},
     {"open_capsule", open_capsule, METH_O},
     {"set_numpy_allocator", set_numpy_allocator, METH_O},
     {"has_frame_hook", has_frame_hook, METH_NOARGS},
+    {"ufunc_loop", ufunc_loop, METH_O},
     {"xla_handler", xla_handler, METH_VARARGS},
     {NULL},
 };

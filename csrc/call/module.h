@@ -7,7 +7,9 @@
 #include <Python.h>
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#ifndef NPY_TARGET_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#endif
 #define PY_ARRAY_UNIQUE_SYMBOL opsdk_numpy
 #ifndef OPSDK_IMPORTS_NUMPY
 #define NO_IMPORT_ARRAY
@@ -104,9 +106,11 @@ PyObject *accelerate(PyObject *module, PyObject *subclass);
 PyObject *amend_capsule(PyObject *module, PyObject *args);
 PyObject *call_site(PyObject *module, PyObject *unused);
 PyObject *launch_call(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *new_ufunc(PyObject *module, PyObject *args);
 PyObject *open_capsule(PyObject *module, PyObject *capsule);
 PyObject *set_numpy_allocator(PyObject *module, PyObject *allocator);
 PyObject *has_frame_hook(PyObject *module, PyObject *unused);
+PyObject *ufunc_loop(PyObject *module, PyObject *ufunc);
 PyObject *xla_handler(PyObject *module, PyObject *args);
 
 #endif

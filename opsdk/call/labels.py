@@ -4,6 +4,7 @@ Nothing here imports pandas, xarray or Dask. Whoever holds one of their arrays h
 """
 
 import sys
+import traceback
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ import numpy as np
 
 from opsdk.call.plugins import first_leaf
 from opsdk.declare.declaration import Declaration
+from opsdk.declare.kernel import Registration
 from opsdk.declare.schema import Schema
-from opsdk.errors import InvalidArgumentError, about
+from opsdk.errors import InvalidArgumentError, UnimplementedError, about
 
 
 class _Axis(NamedTuple):
@@ -55,6 +57,19 @@ def check(declaration: Declaration, inputs: Sequence[object]) -> None:
                 "lazy, use dask.array.map_blocks(op, ...) or xarray.apply_ufunc(op, ..., "
                 'dask="parallelized"); if this is meant, pass its compute()',
             )
+
+
+def check_blocks(name: str, kernels: Sequence[Registration]) -> None:
+    """Refuse a kernel that asks for positions, if Dask is about to map it over blocks."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    if any(each.kernel.uses_index for each in kernels) and any(
+        module.startswith("dask.array.") for module in modules
+    ):
+        error = UnimplementedError(
+            "it uses OPSDK_INDEX, which would count from 0 in each of Dask's blocks; take the "
+            "positions as an input, or map a function that gives each block a seed of its own"
+        )
+        raise about(name, error)
 
 
 def _by_name(schema: Schema, inputs: Sequence[object]) -> Iterator[tuple[str, object]]:

@@ -72,6 +72,11 @@ class Op(_call.FastOp):
         return self
 
     @property
+    def __dask_tokenize__(self) -> None:
+        """Dask asks this of a function that it is to map. Given None, it goes by the pickle."""
+        labels.check_blocks(self.name, self.kernels)
+
+    @property
     def grad_op(self) -> Op | None:
         """The op that computes its gradients."""
         if self._grad_op is None and self.declaration.derives_grad:

@@ -18,9 +18,9 @@ from opsdk.declare.rows import Core
 from opsdk.declare.schema import Schema
 from opsdk.decomposition import standard
 from opsdk.decomposition.formula import Formula
+from opsdk.decomposition.layout import broadcast_shape
 from opsdk.decomposition.libraries import is_array, library_of
-from opsdk.decomposition.libraries.portable import Array, Library, Size
-from opsdk.decomposition.moves import broadcast_shape, is_one
+from opsdk.decomposition.libraries.portable import Array, Library, Size, is_one
 from opsdk.decomposition.printer import Bindings
 from opsdk.decomposition.rows import Result, over_rows
 from opsdk.errors import InvalidArgumentError, UnimplementedError, named_errors

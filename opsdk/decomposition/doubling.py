@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from opsdk.compiler.c_types import BOOL
+from opsdk.decomposition.layout import broadcast_shape
 from opsdk.decomposition.libraries.portable import Array, Library, Size
-from opsdk.decomposition.moves import broadcast_shape
 
 _MOST_STEPS = 31
 
@@ -33,11 +33,11 @@ def _by_slices(library: Library, arrays: list[Array], shift: int, combine: Combi
 
     def joined(old: Array, new: Array) -> Array:
         rows = broadcast_shape(old.shape[:-1], new.shape[:-1])
-        head = xp.broadcast_to(old[..., :shift], (*rows, shift))
+        head = xp.broadcast_to(library.slice(old, 0, shift), (*rows, shift))
         return xp.concat([head, xp.broadcast_to(new, (*rows, rest))], axis=-1)
 
-    combined = combine([*(it[..., :rest] for it in arrays), *(it[..., shift:] for it in arrays)])
-    return list(map(joined, arrays, combined))
+    pairs = [library.slice(it, start, start + rest) for start in (0, shift) for it in arrays]
+    return list(map(joined, arrays, combine(pairs)))
 
 
 def _by_gathers(library: Library, arrays: list[Array], shift: int, combine: Combine) -> list[Array]:
@@ -48,8 +48,8 @@ def _by_gathers(library: Library, arrays: list[Array], shift: int, combine: Comb
 
     def chosen(old: Array, new: Array) -> Array:
         if library.dtype_of(old) == BOOL:  # ONNX Runtime cannot choose between flags.
-            return (is_done & old) | (~is_done & new)
+            return (is_done & old) | (xp.logical_not(is_done) & new)
         return xp.where(is_done, old, new)
 
-    earlier = [library.gather(it, source[(*[None] * (it.ndim - 1), ...)]) for it in arrays]
+    earlier = [library.gather(each, source) for each in arrays]
     return list(map(chosen, arrays, combine([*earlier, *arrays])))

@@ -19,9 +19,9 @@ from opsdk.compiler.source import InexpressibleError, arguments, tokens
 from opsdk.decomposition.formula import Formula
 from opsdk.decomposition.libraries.numpy import NumPy
 from opsdk.decomposition.libraries.portable import Library, Size
-from opsdk.decomposition.moves import Window
 from opsdk.decomposition.passes.loops import sources
 from opsdk.decomposition.printer import Bindings, Printer
+from opsdk.decomposition.windows import Window
 from opsdk.errors import InvalidArgumentError, OpError, OutOfRangeError
 
 _EXACT: dict[str, Callable[..., Size]] = {
@@ -86,7 +86,7 @@ class Facts:
     def _first_failing(self, check: Check) -> Sequence[object]:
         def flat(node: Node) -> Any:
             (value,) = self._host.values([node], self._on_host)
-            return np.ravel(self._host.mover.spread(value, check.axes, ()))
+            return np.ravel(self._host.layout.spread(value, check.axes, ()))
 
         first = np.argmax(flat(check.failed))
         return [

@@ -26,12 +26,11 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "^": operator.xor,
     "and": operator.and_,
     "or": operator.or_,
-    "not": operator.invert,
 }
 
 
 def is_known(op: str) -> bool:
-    others = ("cast", "select", "stop", "checked", "confined", "high")
+    others = ("cast", "select", "not", "stop", "checked", "confined", "high")
     return op in _OPERATORS or op in _Integers.RULES or op in reals.FUNCTIONS or op in others
 
 
@@ -43,6 +42,8 @@ def mapped(library: Library, node: Node, *operands: Array) -> Array:
             return converted(library, operands[0], source, node.dtype)
         case "select":
             return xp.where(*operands)
+        case "not":
+            return xp.logical_not(*operands)
         case "stop":
             return library.stop_gradient(operands[0]) if node.is_real else operands[0]
         case "checked" | "confined":  # No check comes first here, so neither can be trusted.
@@ -83,7 +84,7 @@ def converted(library: Library, value: Array, source: DType, target: DType) -> A
             return library.astype(library.astype(value, INDEX) & 0xFFFFFFFF, held)
         if target.kind == "f":  # The last bit stays in the half, so that it rounds as the whole.
             integers = _Integers(library, source)
-            half = integers.shifted_right(value, 1) | (value & 1)
+            half = integers.shifted_right(value, integers.number(1)) | (value & 1)
             twice = library.astype(half, held) * 2
             return library.xp.where(value < 0, twice, library.astype(value, held))
     return _wrapped(library.astype(value, held), target)
@@ -105,7 +106,7 @@ class _Integers:
         self._is_unsigned = dtype.kind == "u" and dtype.itemsize >= INT.itemsize
         self.least = -1 << self._bits - 1
 
-    def _number(self, value: int) -> Array:
+    def number(self, value: int) -> Array:
         return self._library.scalar(value, self._held)
 
     def less(self, a: Array, b: Array) -> Array:
@@ -115,20 +116,20 @@ class _Integers:
         return ordered(self._library, a, self._dtype) <= ordered(self._library, b, self._dtype)
 
     def shifted_left(self, a: Array, by: Array) -> Array:
-        return a << (by & self._bits - 1)
+        return self._xp.bitwise_left_shift(a, by & self._bits - 1)
 
     def shifted_right(self, a: Array, by: Array) -> Array:
-        by = by & self._bits - 1
+        shift, by = self._xp.bitwise_right_shift, by & self.number(self._bits - 1)
         if not self._is_unsigned:
-            return a >> by
-        return (a >> by) & ~((self._number(self.least) >> by) << 1)
+            return shift(a, by)
+        return shift(a, by) & (-1 - shift(self.number(self.least), by) * 2)
 
     def quotient(self, a: Array, b: Array) -> Array:
         """It rounds towards 0. A branch that is not taken is computed too, so nothing may trap."""
-        xp, one = self._xp, self._number(1)
+        xp, one = self._xp, self.number(1)
         if self._is_unsigned:
-            nearly = (self.shifted_right(a, 1) // xp.where(b > 0, b, one)) * 2
-            nearly = xp.where(b > 0, nearly, self._number(0))
+            nearly = (self.shifted_right(a, one) // xp.where(b > 0, b, one)) * 2
+            nearly = xp.where(b > 0, nearly, self.number(0))
             return nearly + self._library.astype(self.at_most(b, a - nearly * b), self._held)
         traps = (b == 0) | (b == -1)
         divisor = xp.where(traps, one, b)
@@ -138,7 +139,8 @@ class _Integers:
 
     def high(self, a: Array) -> Array:
         """Return the upper 32 of 64 bits. Where a value is held in 32, they are its sign."""
-        return self._library.astype(a >> min(32, self._bits - 1), INT)
+        by = self.number(min(32, self._bits - 1))
+        return self._library.astype(self._xp.bitwise_right_shift(a, by), INT)
 
     RULES: dict[str, Callable[..., Array]] = {  # noqa: RUF012
         "<": less,

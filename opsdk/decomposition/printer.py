@@ -13,9 +13,11 @@ from opsdk.compiler.source import InexpressibleError
 from opsdk.compiler.tensors import identity
 from opsdk.decomposition import maps
 from opsdk.decomposition.doubling import scanned
+from opsdk.decomposition.gathers import gathered, scattered
+from opsdk.decomposition.layout import Layout, Value
 from opsdk.decomposition.libraries.portable import Array, Library, Size
-from opsdk.decomposition.moves import Mover, Value, Window
 from opsdk.decomposition.passes.prefixes import Prefix
+from opsdk.decomposition.windows import Window, placed, sliced
 from opsdk.dtypes import DType
 
 T = TypeVar("T")
@@ -51,7 +53,7 @@ class Knowledge(Protocol):
 class Printer:
     def __init__(self, library: Library, bindings: Bindings, known: Knowledge) -> None:
         self._library, self._bindings, self._known = library, bindings, known
-        self.mover = Mover(library, known.length)
+        self.layout = Layout(library, known.length)
 
     def values(self, roots: Sequence[Node], found: dict[Node, Any] | None = None) -> list[Value]:
         """Each node is dropped after its last use, unless there is `found` to keep it in."""
@@ -103,7 +105,7 @@ class Printer:
             case "part":
                 return operands[0][node.detail]
         axes = merged(each.axes for each in operands)
-        arrays = (self.mover.aligned(each, axes) for each in operands)
+        arrays = (self.layout.aligned(each, axes) for each in operands)
         return Value(maps.mapped(self._library, node, *arrays), axes)
 
     def scalar(self, number: float, dtype: DType) -> Array:
@@ -157,10 +159,10 @@ class Printer:
         fill = self.scalar(0, node.dtype)
         if not indices:
             windows = self._windows(node.detail, node.args[1:])
-            if sliced := self.mover.sliced(value, own(windows.items()), fill):
-                return sliced
+            if found := sliced(self.layout, value, own(windows.items()), fill):
+                return found
         at = zip(node.detail, indices or self.values(node.args[1:]), strict=True)
-        return self.mover.gathered(value, own(at), fill)
+        return gathered(self.layout, value, own(at), fill)
 
     def _fold(self, node: Node, value: Value, *indices: Value) -> Value:
         library, kind = self._library, node.detail.kind
@@ -177,18 +179,17 @@ class Printer:
     def _folded(self, node: Node, value: Value, indices: Sequence[Value], nothing: Array) -> Value:
         kind, over, onto = node.detail
         if not onto:
-            return self.mover.reduced(kind, value, over, nothing)
+            return self.layout.reduced(kind, value, over, nothing)
         if not indices:
             windows = self._windows(onto, node.args[1:])
             is_one_to_one = {window.axis for window in windows.values()} == set(over)
-            if is_one_to_one and (placed := self.mover.placed(value, windows, nothing)):
-                return placed
+            if is_one_to_one and (found := placed(self.layout, value, windows, nothing)):
+                return found
         at = dict(zip(onto, indices or self.values(node.args[1:]), strict=True))
-        return self.mover.scattered(kind, value, over, at, nothing)
+        return scattered(self.layout, kind, value, over, at, nothing)
 
     def _cumsum(self, value: Value, axis: Node) -> Value:
-        axes = (*without(value.axes, [axis]), axis)
-        array = self.mover.spread(value, axes)
+        array, axes = self.layout.ending_in(value, axis)
         return Value(self._library.xp.cumulative_sum(array, axis=-1, dtype=array.dtype), axes)
 
     def _prefix(self, prefix: Prefix, parts: Sequence[Value]) -> list[Value]:
@@ -198,7 +199,7 @@ class Printer:
             return [each.array for each in self.values(prefix.combined, found)]
 
         axes = (*without(merged(part.axes for part in parts), [prefix.axis]), prefix.axis)
-        arrays = [self.mover.aligned(part, axes) for part in parts]
+        arrays = [self.layout.aligned(part, axes) for part in parts]
         lengths = tuple(map(self._known.length, axes))
         return [
             Value(self._library.xp.broadcast_to(it, (*it.shape[: -len(axes)], *lengths)), axes)

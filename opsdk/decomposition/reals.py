@@ -21,6 +21,8 @@ _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 /
 
 
 def call(library: Library, name: str, *operands: Array) -> Array:
+    if name in library.lacks:
+        return _COMPOSED[name](library, *operands)
     if name in library.functions:
         return library.functions[name](*operands)
     return FUNCTIONS[name](library, *operands)
@@ -59,7 +61,7 @@ def _round(library: Library, x: Array) -> Array:
 
 
 def _fmod(library: Library, x: Array, y: Array) -> Array:
-    return library.xp.copysign(library.xp.remainder(abs(x), abs(y)), x)
+    return call(library, "copysign", library.xp.remainder(abs(x), abs(y)), x)
 
 
 def _remainder(library: Library, x: Array, y: Array) -> Array:
@@ -82,7 +84,8 @@ def _ldexp(library: Library, x: Array, n: Array) -> Array:
     exponent = xp.minimum(xp.maximum(library.astype(n, dtype), -limit), limit)
     third = xp.trunc(exponent / 3)
     factor = _two_to(library, third)
-    return x * _two_to(library, exponent - 2 * third) * factor * factor
+    scaled = x * _two_to(library, exponent - 2 * third) * factor * factor
+    return xp.where((x == 0) | (abs(x) == math.inf), x, scaled)  # XLA may join the factors.
 
 
 def _logb(library: Library, x: Array) -> Array:
@@ -142,6 +145,45 @@ def _tgamma(library: Library, x: Array) -> Array:
     is_negative = ((x < 0) & (xp.floor(floor / 2) * 2 != floor)) | (1 / x == -math.inf)
     return _where(library, (x < 0) & (x == floor), math.nan, xp.where(is_negative, -size, size))
 
+
+def _copysign(library: Library, x: Array, y: Array) -> Array:
+    return library.xp.where((y < 0) | (1 / y < 0), -abs(x), abs(x))
+
+
+def _hypot(library: Library, x: Array, y: Array) -> Array:
+    larger, smaller = library.xp.maximum(abs(x), abs(y)), library.xp.minimum(abs(x), abs(y))
+    ratio = smaller / _where(library, larger == 0, 1, larger)
+    is_infinite = (abs(x) == math.inf) | (abs(y) == math.inf)
+    return _where(library, is_infinite, math.inf, larger * library.xp.sqrt(1 + ratio * ratio))
+
+
+def _atan2(library: Library, y: Array, x: Array) -> Array:
+    slope = _where(library, (y == 0) & (x == x), 0, abs(y / x))
+    angle = library.xp.atan(_where(library, (abs(x) == abs(y)) & (y != 0), 1, slope))
+    return _copysign(library, library.xp.where((x < 0) | (1 / x < 0), math.pi - angle, angle), y)
+
+
+def _log1p(library: Library, x: Array) -> Array:
+    """Kahan's correction, which cancels the rounding of the sum."""
+    total = 1 + x
+    is_itself = (total == 1) | (x == math.inf)
+    return library.xp.where(is_itself, x, library.xp.log(total) * (x / (total - 1)))
+
+
+def _expm1(library: Library, x: Array) -> Array:
+    power, half = library.xp.exp(x), library.xp.tanh(x / 2)
+    return library.xp.where(abs(x) < 1, half * (power + 1), power - 1)
+
+
+# For a library that lacks one of the standard's functions, or has a poor one.
+_COMPOSED: dict[str, Callable[..., Array]] = {
+    "atan2": _atan2,
+    "copysign": _copysign,
+    "expm1": _expm1,
+    "hypot": _hypot,
+    "lgamma": _lgamma,
+    "log1p": _log1p,
+}
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{name: partial(_standard, name) for name in _STANDARD.split()},

@@ -12,8 +12,8 @@ from opsdk.compiler.graph import Node
 from opsdk.compiler.source import InexpressibleError
 from opsdk.decomposition.facts import Facts
 from opsdk.decomposition.formula import Formula
-from opsdk.decomposition.libraries.portable import Array, Library, Size
-from opsdk.decomposition.moves import Value, is_one
+from opsdk.decomposition.layout import Value
+from opsdk.decomposition.libraries.portable import Array, Library, Size, is_one
 from opsdk.decomposition.printer import Bindings, Printer
 from opsdk.dtypes import DType, traits
 
@@ -35,7 +35,7 @@ def over_rows(
     with np.errstate(all="ignore"):
         facts = Facts(formula, library, bindings)
         printer = Printer(library, bindings, facts)
-        has_rows = not any(library.is_natural(-size) for size in bindings.leading)
+        has_rows = not any(map(library.is_empty, bindings.leading))
         doubts = list(_open_checks(formula, facts, results)) if has_rows else []
         outputs = formula.outputs.values()
         values = printer.values([*(output.value for output in outputs), *doubts])
@@ -44,11 +44,11 @@ def over_rows(
         for output, value, result in zip(outputs, values, results, strict=False):
             if flags:
                 failed = Value(reduce(operator.or_, flags), ())
-                flag = printer.mover.aligned(failed, value.axes)
+                flag = printer.layout.aligned(failed, value.axes)
                 value = Value(
                     _marked(printer, library, value.array, flag, result.dtype), value.axes
                 )
-            whole = printer.mover.spread(value, output.axes, bindings.leading)
+            whole = printer.layout.spread(value, output.axes, bindings.leading)
             summed = _summed(library, whole, bindings.leading, result.leading)
             arrays.append(library.result(summed, result.dtype))
         return arrays
@@ -91,7 +91,7 @@ def _open_checks(formula: Formula, facts: Facts, results: Sequence[Result]) -> I
 def _marked(printer: Printer, library: Library, array: Array, failed: Array, dtype: DType) -> Array:
     kind = traits(dtype).kind
     if kind == "bool":
-        return array & ~failed
+        return array & library.xp.logical_not(failed)
     if kind == "float":  # As a factor, NaN reaches the gradient too.
         return array * library.xp.where(
             failed, *(printer.scalar(it, dtype) for it in (math.nan, 1))

@@ -43,7 +43,7 @@ def _sum(library: Library, xs: Sequence[Array]) -> Array:
 
 def _sum_grad(library: Library, xs: Sequence[Array], out_grad: Array) -> list[Array]:
     def is_empty(x: Array) -> bool:
-        return any(library.is_natural(-size) for size in x.shape)
+        return any(map(library.is_empty, x.shape))
 
     return [x if is_empty(x) else out_grad for x in xs]
 

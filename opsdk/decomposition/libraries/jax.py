@@ -66,7 +66,7 @@ class Jax(Library):
     def stop_gradient(self, array: Array) -> Array:
         return jax.lax.stop_gradient(array)
 
-    def gather(self, array: Array, index: Array) -> Array:
+    def take_along(self, array: Array, index: Array) -> Array:
         return jnp.take_along_axis(array, index, axis=-1, mode="promise_in_bounds")
 
     def scatter(self, kind: Kind, start: Array, index: Array, values: Array) -> Array:

@@ -1,6 +1,6 @@
 """What a decomposition needs of an array library, in terms of the array API standard alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
@@ -17,11 +17,18 @@ Size: TypeAlias = Any
 """An int, or a compiler's symbol for one. Ask `Library.is_natural`, and never compare it."""
 
 
+def is_one(size: Size) -> bool:
+    """Compilers put no symbol for an axis that broadcasts."""
+    return isinstance(size, int) and size == 1
+
+
 class Library:
     """One library's arrays on one device."""
 
     functions: ClassVar[Mapping[str, Callable[..., Array]]] = {}
     """Its own versions of functions of C that the standard lacks."""
+    lacks: Collection[str] = ()
+    """The functions that have to be made of simpler ones."""
 
     def __init__(self, xp: Any, device: object) -> None:
         self.xp, self.device = xp, device
@@ -91,6 +98,10 @@ class Library:
         """Whether a size is surely not negative."""
         return bool(size >= 0)
 
+    def is_empty(self, size: Size) -> bool:
+        """Whether a size is surely 0 or less."""
+        return self.is_natural(-size)
+
     def larger(self, a: Size, b: Size) -> Size:
         return max(a, b)
 
@@ -111,8 +122,20 @@ class Library:
 
     # Moving elements along the last axis
 
+    def with_rank(self, array: Array, rank: int) -> Array:
+        """Put axes of size 1 first, until there are at least so many."""
+        for _ in range(rank - array.ndim):
+            array = self.xp.expand_dims(array, axis=0)
+        return array
+
+    def slice(self, array: Array, start: Size, stop: Size, step: int = 1) -> Array:
+        return array[..., start:stop:step]
+
     def gather(self, array: Array, index: Array) -> Array:
-        """Both have one rank, and their other axes broadcast. Each index is in range."""
+        """Their other axes broadcast, and each index is in range."""
+        return self.take_along(self.with_rank(array, index.ndim), self.with_rank(index, array.ndim))
+
+    def take_along(self, array: Array, index: Array) -> Array:
         return self.xp.take_along_axis(array, index, axis=-1)
 
     def scatter(self, kind: Kind, start: Array, index: Array, values: Array) -> Array:

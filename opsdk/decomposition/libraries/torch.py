@@ -10,10 +10,12 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from opsdk.compiler.c_types import DOUBLE, INDEX
 from opsdk.compiler.tensors import Kind
-from opsdk.decomposition.libraries.portable import Array, Library, Size
+from opsdk.decomposition.libraries.portable import Array, Library, Size, is_one
 from opsdk.dtypes import HALF, DType
 
 _SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
+# The exporter has no translation of these, or one that is wrong near 0.
+_NOT_IN_ONNX = ("atan2", "copysign", "expm1", "hypot", "lgamma", "log1p")
 _salts = itertools.count(1 << 41)
 
 
@@ -37,12 +39,16 @@ class Torch(Library):
         placed = (each.device for each in tensors if each.ndim or each.device.type != "cpu")
         super().__init__(xp, next(placed, tensors[0].device))
         self._tensors = tensors
+        self._is_for_onnx = torch.onnx.is_in_onnx_export()
+        self.lacks = _NOT_IN_ONNX if self._is_for_onnx else ()
 
     def has(self, dtype: DType) -> bool:
         return dtype != DOUBLE or self.device.type != "mps"  # type: ignore[attr-defined]
 
     def scalar(self, number: object, dtype: DType) -> Array:
-        if isinstance(number, torch.SymFloat):  # Only arithmetic keeps it a symbol.
+        """Only arithmetic keeps a float a symbol, or keeps the exporter from rounding it."""
+        is_exported = self._is_for_onnx and dtype == DOUBLE and isinstance(number, float)
+        if is_exported or isinstance(number, torch.SymFloat):
             return self.scalar(1, dtype) * number
         return torch.scalar_tensor(number, dtype=self.native(dtype), device=self.device)
 
@@ -86,23 +92,25 @@ class Torch(Library):
     def stop_gradient(self, array: Array) -> Array:
         return array.detach()
 
-    def gather(self, array: Array, index: Array) -> Array:
+    def slice(self, array: Array, start: Size, stop: Size, step: int = 1) -> Array:
+        """Python's subscripts need the device's runtime, even if the tensor is a fake."""
+        return torch.ops.aten.slice(array, array.ndim - 1, start, stop, step)
+
+    def take_along(self, array: Array, index: Array) -> Array:
         """`gather` does not broadcast, and an exported program would fill an expanded table."""
-        pairs = zip(array.shape[:-1], index.shape[:-1], strict=True)
-        if all(statically_known_true(size != 1) or _is_one(other) for size, other in pairs):
-            return torch.gather(array, -1, index.expand(*array.shape[:-1], -1))
-        rows = (
-            self.arange(size)[(..., *[None] * (array.ndim - 1 - axis))]
-            for axis, size in enumerate(array.shape[:-1])
-        )
-        return array[(*rows, index)]
+        rows = array.shape[:-1]
+        if all(
+            is_one(own) or not is_one(size) for size, own in zip(rows, index.shape, strict=False)
+        ):
+            return torch.gather(array, array.ndim - 1, index.expand(*rows, index.shape[-1]))
+        places = [
+            self.arange(size).reshape(size, *[1] * (len(rows) - axis))
+            for axis, size in enumerate(rows)
+        ]
+        return torch.ops.aten.index(array, [*places, index])
 
     def scatter(self, kind: Kind, start: Array, index: Array, values: Array) -> Array:
         index = self.astype(index, INDEX)
         if kind == "sum":
             return torch.scatter_add(start, -1, index, values)
         return torch.scatter_reduce(start, -1, index, values, f"a{kind}")
-
-
-def _is_one(size: Size) -> bool:
-    return bool(statically_known_true(size == 1))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from opsdk.compiler.c_types import FLOAT, INT, SIZE, UINT
+from opsdk.compiler.c_types import FLOAT, INDEX, INT, UINT
 from opsdk.compiler.graph import Node, apply, cast
 
 _ROUNDS = 10
@@ -12,7 +12,7 @@ _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 
 
 def _halves(wide: Node) -> tuple[Node, Node]:
-    return cast(wide, UINT), cast(apply(">>", wide, 32), UINT)
+    return cast(wide, UINT), cast(apply(">>", cast(wide, INDEX), 32), UINT)
 
 
 def _words(seed: Node, counter: Node) -> tuple[Node, Node, Node, Node]:
@@ -21,7 +21,7 @@ def _words(seed: Node, counter: Node) -> tuple[Node, Node, Node, Node]:
     for number in range(_ROUNDS):
         low, high = (key + step * number for key, step in zip(keys, _KEY_STEPS, strict=True))
         (p_low, p_high), (q_low, q_high) = (
-            _halves(cast(word, SIZE) * factor)
+            _halves(cast(word, INDEX) * factor)
             for word, factor in zip((a, c), _MULTIPLIERS, strict=True)
         )
         a, c = apply("^", q_high, apply("^", b, low)), apply("^", p_high, apply("^", d, high))

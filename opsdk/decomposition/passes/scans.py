@@ -8,14 +8,10 @@ from opsdk.compiler.graph import Node, apply, cast, count_of, select
 from opsdk.compiler.recurrences import increment
 from opsdk.compiler.source import InexpressibleError
 from opsdk.compiler.tensors import STRUCTURAL, Scan, take
+from opsdk.decomposition.passes.affine import Affine, affine_step
+from opsdk.decomposition.passes.extremes import extreme_step
 from opsdk.decomposition.passes.prefixes import Parts, cumsum, prefix, rebuilt
-from opsdk.decomposition.passes.steps import (
-    Affine,
-    Steps,
-    affine_step,
-    dependents,
-    extreme_step,
-)
+from opsdk.decomposition.passes.steps import Steps, dependents
 
 MOST_UNROLLED = 64
 
