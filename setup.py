@@ -14,4 +14,7 @@ call = Extension(
     extra_compile_args=["-O3", "-g0", "-fno-strict-aliasing", "-fvisibility=hidden", "-fno-plt"],
 )
 
-setup(ext_modules=[call], cffi_modules=["csrc/build_native.py:ffi", "csrc/build_cuda.py:ffi"])
+setup(
+    ext_modules=[call],
+    cffi_modules=[f"csrc/build_{name}.py:ffi" for name in ("native", "cuda", "probes")],
+)

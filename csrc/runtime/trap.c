@@ -1,9 +1,9 @@
+#define _GNU_SOURCE
 #include "trap.h"
 
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <unwind.h>
 
@@ -76,6 +76,17 @@ static void in_turn(int64_t count, int64_t grain, opsdk_task task, void *context
   }
 }
 
+/* A frame that is too large may reach some way beyond the stack's end before it is touched. */
+static bool is_beyond_stack(uintptr_t address) {
+  pthread_attr_t attributes;
+  void *lowest;
+  size_t bytes;
+  if (pthread_getattr_np(pthread_self(), &attributes)) return false;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return address - ((uintptr_t)lowest - STACK_BYTES) < 2 * STACK_BYTES;
+}
+
 opsdk_outcome opsdk_trap(opsdk_kernel kernel, opsdk_call *call) {
   /* The handler needs a stack of its own if the kernel overflows this one. */
   stack_t spare = {.ss_sp = malloc(STACK_BYTES), .ss_size = STACK_BYTES}, usual;
@@ -88,6 +99,8 @@ opsdk_outcome opsdk_trap(opsdk_kernel kernel, opsdk_call *call) {
   running = &self;
   if (!sigsetjmp(self.exit, 1)) self.outcome.status = kernel(call);
   running = outer;
+  if (self.outcome.signal == SIGSEGV)
+    self.outcome.has_overflowed_stack = is_beyond_stack(self.outcome.address);
 
   uninstall();
   sigaltstack(&usual, NULL);

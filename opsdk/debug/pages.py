@@ -34,7 +34,7 @@ class Pages:
     def __init__(self, nbytes: int, edge: Edge, label: str) -> None:
         self.nbytes = nbytes
         self.label = label
-        self.is_freed = False
+        self.is_freed = self.is_read_only = False
         self._inner = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
         self._size = self._inner + 2 * _GUARD
         self._base = _reserve(0, self._size)
@@ -46,6 +46,7 @@ class Pages:
         return self._base <= address < self._base + self._size
 
     def make_read_only(self) -> None:
+        self.is_read_only = True
         _protect(self._base + _GUARD, self._inner, lib.PROT_READ)
 
     def make_guards_readable(self) -> None:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ from opsdk._call import Storage
 from opsdk.call.op import Invocation, invoke
 from opsdk.call.plan import Plan
 from opsdk.call.targets import deliver
+from opsdk.debug.evidence import Point, current_request, probing
 from opsdk.debug.guard import Guarded
 from opsdk.debug.pages import Edge
 from opsdk.debug.poison import Fence, poison_storage, poisoned_numpy
@@ -43,6 +45,7 @@ class _Conditions(NamedTuple):
     plan: Plan
     edge: Edge
     poison: int
+    poison_reads: list[Point]
 
 
 class _Result(NamedTuple):
@@ -76,12 +79,18 @@ def _poisoning(
 
 def _guarding(proceed: Callable[..., None], stream: Stream, loaded: object, call: Call) -> None:
     if function := _c_function(stream.device, loaded):
-        guarded = Guarded(function)
+        guarded = Guarded(function, current_request())
         if conditions := _conditions.get():
             schema = conditions.plan.schema
             slots = (*schema.inputs, *schema.outputs) if call.name == schema.name else ()
             names = [slot.name for slot in slots]
-            guarded = Guarded(function, [conditions.edge], conditions.poison, names)
+            guarded = replace(
+                guarded,
+                edges=[conditions.edge],
+                poison=conditions.poison,
+                slots=names,
+                poison_reads=conditions.poison_reads,
+            )
         loaded = load(stream.device, Program("c", guarded))
     proceed(stream, loaded, call)
 
@@ -94,12 +103,14 @@ def _sanitized(races: RaceDetector, proceed: Proceed, call: Invocation) -> Flat[
     written = targets.tensors if targets else ()
     races.access(plan.device.current_stream(), plan.schema.name, call.inputs, written)
 
-    run = partial(_run, proceed, call)
+    poison_reads: list[Point] = []
+    run = partial(_run, proceed, call, poison_reads)
     result = first = run("end", _NAN)
     if not (kernel.function and plan.device.is_host and _shows_no_poison(first)):
-        result = run("start", _TINY)
-        if not result.equals(first):
-            _check_written(plan, result, run)
+        with probing(False):
+            result = run("start", _TINY)
+            if not result.equals(first):
+                _check_written(plan, result, run, poison_reads)
     with quietly():
         return deliver(plan.schema, result.outputs, targets) if targets else result.outputs
 
@@ -112,7 +123,9 @@ def _shows_no_poison(result: _Result) -> bool:
     )
 
 
-def _check_written(plan: Plan, second: _Result, run: Callable[[Edge, int], _Result]) -> None:
+def _check_written(
+    plan: Plan, second: _Result, run: Callable[[Edge, int], _Result], poison_reads: list[Point]
+) -> None:
     """Two runs have differed. Raise if the poison was the cause, and not chance or alignment."""
     if not run("start", _TINY).equals(second):
         return
@@ -131,23 +144,27 @@ def _check_written(plan: Plan, second: _Result, run: Callable[[Edge, int], _Resu
         else:
             fault = f"{where} depends on memory that the kernel never set; nothing starts as zero"
         count = f" ({np.unique(positions).size} of {array.size} elements)"
-        error = SanitizerError(f"{fault}{count}", "unwritten_output", slot, element)
+        read = f"\nit reads such memory at {poison_reads[0]}" if poison_reads else ""
+        error = SanitizerError(f"{fault}{count}{read}", "unwritten_output", slot, element)
         raise about(plan.schema.name, error)
 
 
-def _run(proceed: Proceed, call: Invocation, edge: Edge, poison: int) -> _Result:
+def _run(
+    proceed: Proceed, call: Invocation, poison_reads: list[Point], edge: Edge, poison: int
+) -> _Result:
     """Run a call without touching its targets."""
     plan, schema = call.plan, call.plan.schema
     fences: list[Fence] = []
     with quietly():
         inputs, targets = _private_arguments(call, poison, fences)
     # Read-only pages do for a C kernel what a comparison must do for any other.
-    is_guarded = plan.load().function is None and _c_function(plan.device, plan.load().program)
+    function = plan.load().function is None and _c_function(plan.device, plan.load().program)
+    is_guarded = function and not Guarded(function, current_request()).is_device
     slots = (None if n in schema.inplace or is_guarded else it for n, it in enumerate(inputs.slots))
     watched = named(schema.inputs, Flat(tuple(slots), inputs.tensors))
     before = {slot: _contents(array) for slot, array in watched.items()}
 
-    token = _conditions.set(_Conditions(plan, edge, poison))
+    token = _conditions.set(_Conditions(plan, edge, poison, poison_reads))
     try:
         with poisoned_numpy(poison):
             outputs = proceed(call._replace(inputs=inputs.tensors, targets=targets))

@@ -109,6 +109,8 @@ class Types(NamedTuple):
     """The sizes of a row that the code may take for constants. A prebuilt library takes none."""
     summed: tuple[int, ...] | None = None
     """The tensors that get a sum over rows, if the code may count on it. A prebuilt one may not."""
+    has_odd_rows: bool = False
+    """Whether a row is known to be short, and to end part of the way through a vector."""
 
     @classmethod
     def of(cls, dtype: DType, inputs: Flat[Spec], outputs: Flat[Spec]) -> "Types":

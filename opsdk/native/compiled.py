@@ -3,10 +3,9 @@
 import ctypes
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -14,6 +13,7 @@ from opsdk.declare.kernel import ProgramKernel, Request
 from opsdk.declare.schema import Schema
 from opsdk.errors import CompileError, OpError, UnavailableError
 from opsdk.native.build import debugging, loader, prebuilt
+from opsdk.native.build.origin import Origin, place_in_files, text_in_files
 from opsdk.native.build.recipe import Recipe
 from opsdk.native.codegen import Types
 from opsdk.runtime.backend import Program
@@ -73,21 +73,44 @@ class CKernel(ProgramKernel):
 
     def place_of(self, line: CallSite) -> str | None:
         """What to tell the author of a line in its line tables, if it is the author's."""
-        return str(line) if Path(line.filename).is_relative_to(self.home) else None
+        return place_in_files(line)
 
-    def program_at(self, address: int, schema: Schema, types: Types) -> Program:
+    def text_of(self, line: CallSite) -> str:
+        """What the author wrote on such a line."""
+        return text_in_files(line)
+
+    def as_written(self) -> "CKernel | None":
+        """The kernel that runs the author's own statements, or None if it has none."""
+        return self
+
+    def origin(self, symbol: str, schema: Schema, types: Types) -> Origin:
+        """How the sanitizer builds it again."""
+        written, identity = self.as_written(), self.identity(schema, types)
+
+        def build(make: Callable[[Recipe], T]) -> T:
+            if self.identity(schema, types) != identity:
+                raise UnavailableError("its source has changed since it was loaded")
+            return (written or self).build(schema, types, make)
+
+        def is_rewritten() -> bool:
+            kernels = self, written or self
+            return len({each.build_recipe(schema, types) for each in kernels}) > 1
+
+        return Origin(
+            build,
+            lambda library: loader.address_of(library, symbol),
+            self.place_of,
+            self.text_of,
+            is_authored=written is not None,
+            has_own_loops=not (self.is_elementwise or self.rows),
+            is_rewritten=is_rewritten,
+        )
+
+    def program_at(self, symbol: str, address: int, schema: Schema, types: Types) -> Program:
         """The program for one of its functions, which has been loaded."""
         function = CFunction(address, [attr.kind for attr in schema.attrs])
-        function.locate = partial(self._locate, address, schema, types)
+        function.origin = self.origin(symbol, schema, types)
         return Program("c", function)
-
-    def _locate(self, entry: int, schema: Schema, types: Types, stack: Sequence[int]) -> str | None:
-        def lines_of(recipe: Recipe) -> list[CallSite]:
-            return debugging.source_lines(self._as_loaded(recipe), entry, stack)
-
-        with suppress(OpError, OSError):  # The crash is reported even with no compiler or binutils.
-            return next(filter(None, map(self.place_of, self.build(schema, types, lines_of))), None)
-        return None
 
     def _as_loaded(self, recipe: Recipe) -> Recipe:
         is_debugged = debugging.is_requested() or debugging.is_watched()

@@ -3,11 +3,13 @@
 import ctypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 
 from opsdk import _cuda, _native
 from opsdk.errors import OpError, ResourceExhaustedError, SanitizerError, about
 from opsdk.native.build import loader
+from opsdk.native.build.origin import Origin
 from opsdk.native.build.recipe import Recipe
 from opsdk.runtime.backend import Call, Program
 from opsdk.runtime.c_function import CFunction, address_of
@@ -53,7 +55,14 @@ def program(
     recipe: Recipe, find: Callable[[ctypes.CDLL], int], attr_kinds: Sequence[int]
 ) -> Program:
     """Build a recipe that has a `.cu`. `find` gives the host function in any build of it."""
-    return Program("cu", CudaFunction(find(loader.build_and_open(recipe)), attr_kinds))
+    origin = Origin(lambda make: make(recipe), find)
+    return program_at(find(loader.build_and_open(recipe)), origin, attr_kinds)
+
+
+def program_at(address: int, origin: Origin, attr_kinds: Sequence[int]) -> Program:
+    function = CudaFunction(address, attr_kinds)
+    function.origin = replace(origin, is_device=True, scope=simulating)
+    return Program("cu", function)
 
 
 def host_flags(nvcc_flags: Iterable[str]) -> tuple[str, ...]:

@@ -73,14 +73,15 @@ class SourceKernel(CKernel):
 
 @lru_cache(maxsize=512)
 def _program(kernel: SourceKernel, address: int, schema: Schema) -> Program:
-    program = kernel.program_at(address, schema, Types(as_dtype("float32"), (), ()))  # Any will do.
+    types = Types(as_dtype("float32"), (), ())  # Any will do.
+    program = kernel.program_at(kernel.symbol, address, schema, types)
     if kernel.format:  # As a plain callable, since checkers run a CFunction on the host's memory.
         return Program(kernel.format, program.source.__call__)
     if not kernel.recipe.is_cuda:
         return program
     from opsdk.native import cuda  # It loads the simulator.
 
-    return Program("cu", cuda.CudaFunction(address, program.source.attr_kinds))
+    return cuda.program_at(address, program.source.origin, program.source.attr_kinds)
 
 
 def c_source(

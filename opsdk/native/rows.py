@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import platform
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
@@ -118,6 +118,9 @@ class RowKernel(FramedKernel):
     def rows(self) -> RowSignature:
         return self.signature
 
+    def as_written(self) -> RowKernel:
+        return replace(self, is_tuned=False)
+
     def fingerprint(self) -> object:
         return super().fingerprint(), str(self.signature), self.is_tuned
 
@@ -181,6 +184,9 @@ class DerivedKernel(FramedKernel):
         return RowSignature(
             (*own.inputs, *seeds), tuple(own.inputs[at] for at in self.gradient.wrt)
         )
+
+    def as_written(self) -> None:
+        return None
 
     def fingerprint(self) -> object:
         return "derived", self.primal.fingerprint(), self.gradient.wrt, self.gradient.seeded

@@ -79,6 +79,11 @@ def without_marks(source: str) -> str:
     return _MARKED.sub(lambda found: found[2].strip("\n").rstrip(), source)
 
 
+def marked_text(source: str) -> dict[str, str]:
+    """Return each snippet as it stands in generated C, by the compiler's name for it."""
+    return {f"<{found[1]}>": found[2] for found in _MARKED.finditer(source)}
+
+
 def with_real_lines(source: str, snippets: Sequence[Snippet]) -> str:
     """Generated C in which each line of a snippet is marked with its place in the author's file."""
     by_role = {snippet.role: snippet for snippet in snippets}

@@ -23,6 +23,8 @@ from opsdk.runtime.call_site import CallSite
 
 T = TypeVar("T")
 
+_SYMBOL = "opsdk_main"
+
 
 @dataclass(frozen=True, eq=False)
 class GeneratedKernel(CKernel):
@@ -91,11 +93,18 @@ class GeneratedKernel(CKernel):
         text = with_real_lines(source.text or "", [self.body, self.preamble])
         return super().for_debugger(replace(recipe, sources=(replace(source, text=text),)))
 
+    def _snippet_at(self, line: CallSite) -> Snippet | None:
+        snippets = self.body, self.preamble
+        return next((it for it in snippets if line.filename.endswith(f"<{it.role}>")), None)
+
     def place_of(self, line: CallSite) -> str | None:
-        for snippet in self.body, self.preamble:
-            if line.filename.endswith(f"<{snippet.role}>"):
-                return "\n  ".join(snippet.locate(line.line))
-        return str(line) if line.filename.endswith(self.body.site.filename) else None
+        snippet = self._snippet_at(line)
+        return snippet.locate(line.line)[0] if snippet else super().place_of(line)
+
+    def text_of(self, line: CallSite) -> str:
+        if snippet := self._snippet_at(line):
+            return "".join(snippet.text.split("\n")[line.line - 1 : line.line])
+        return super().text_of(line)
 
     def revision(self, schema: Schema, types: Types) -> int:
         """Revision 0 misread bool bytes above 1, and rounded a double to a half twice."""
@@ -137,5 +146,5 @@ def _program(kernel: GeneratedKernel, format: str, schema: Schema, types: Types)
                 f"{kernel} has flags or libraries, so it needs a device that runs C"
             )
         return Program(format, kernel.portable(schema, types))
-    address = loader.address_of(kernel.open(schema, types), "opsdk_main")
-    return kernel.program_at(address, schema, types)
+    address = loader.address_of(kernel.open(schema, types), _SYMBOL)
+    return kernel.program_at(_SYMBOL, address, schema, types)

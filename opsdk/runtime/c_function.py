@@ -1,6 +1,6 @@
 """Compiled kernels. csrc/call/ launches them, and this tells it what it needs from Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn, Self
 
@@ -26,8 +26,8 @@ class CFunction(partial[None]):
 
     address: int
     attr_kinds: bytes
-    locate: Callable[[Sequence[int]], str | None] | None = None
-    """From the addresses on a stack, it finds the author's line."""
+    origin: object = None
+    """What it was built from, if the sanitizer can build it again: see native/build/origin.py."""
 
     def __new__(cls, address: int, attr_kinds: Sequence[int] = ()) -> Self:
         threads.size_pool()

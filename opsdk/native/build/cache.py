@@ -102,6 +102,7 @@ class Built(NamedTuple):
     library: Path
     inputs: dict[str, str | None]
     """The digest of each file that it depends on, or None for one that must stay absent."""
+    warnings: str
 
 
 def _key(recipe: Recipe) -> str:
@@ -172,7 +173,7 @@ def _look_up(manifest: Path) -> Built | None:
         return None
     with suppress(OSError):
         os.utime(manifest)
-    return Built(library, record["inputs"])
+    return Built(library, record["inputs"], record.get("warnings", ""))
 
 
 @contextmanager
@@ -205,12 +206,14 @@ def _build(recipe: Recipe, manifest: Path) -> Built:
         own, inputs = digest(fresh), {path: digest(path) for path in paths}
         library = manifest.with_name(f"{manifest.stem}-{own!s:.16}.so")
         draft = folder / "manifest"
-        draft.write_text(json.dumps({"library": library.name, "digest": own, "inputs": inputs}))
+        warnings = compiler.warnings_in(folder)
+        record = {"library": library.name, "digest": own, "inputs": inputs, "warnings": warnings}
+        draft.write_text(json.dumps(record))
         fresh.replace(library)
         # The digest of a file that was saved during the build may not be of what was compiled.
         if not any(_changed_between(path, started, draft.stat().st_ctime_ns) for path in inputs):
             draft.replace(manifest)
-    return Built(library, inputs)
+    return Built(library, inputs, warnings)
 
 
 def _changed_between(path: str, start: int, end: int) -> bool:

@@ -34,6 +34,7 @@ _CXX_FLAGS = ("-std=gnu++17",)
 # A missing symbol fails now and not at the call, and the author's own functions win over others.
 _NO_UNDEFINED = "-Wl,-z,defs"
 _LINK_FLAGS = ("-shared", _NO_UNDEFINED, "-Wl,-Bsymbolic")
+_WARNINGS = "warnings.txt"
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _OTHER_VARIABLES = ("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 
@@ -109,17 +110,18 @@ def _compile_and_link(recipe: Recipe, commands: Sequence[Sequence[str]], library
         [*each, "-MD", "-MT", "library", "-MF", str(folder / f"{n}.d")]
         for n, each in enumerate(commands)
     ]
+    flags = [*recipe.flags, *recipe.compile_flags]
     for n, source in enumerate(recipe.sources):
         if source.is_cuda:
-            preprocessed = _run([*commands[n], *recipe.flags, "-E"], folder)
+            preprocessed = _run([*commands[n], *flags, "-E"], folder)
             translated = cuda.translate(preprocessed, folder / f"{n}.ii")
             commands[n] = [*_compiler_for(recipe, source), str(translated)]
-    if len(commands) == 1 and not recipe.missing_function_handler:
+    if len(commands) == 1 and not (recipe.missing_function_handler or recipe.compile_flags):
         return _link(recipe, commands[0], library)
     from concurrent.futures import ThreadPoolExecutor
 
     objects = [str(folder / f"{n}.o") for n in range(len(commands))]
-    steps = [[*each, *recipe.flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
+    steps = [[*each, *flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
     with ThreadPoolExecutor(usable_cores()) as pool:
         list(pool.map(partial(_run, folder=folder), steps))
     _link_objects(recipe, objects, library)
@@ -136,6 +138,7 @@ def _opened(recipe: Recipe, command: Sequence[str], folder: Path, number: int) -
 
 def _link(recipe: Recipe, start: Sequence[str], library: Path, *, complete: bool = True) -> None:
     flags = [flag for flag in _LINK_FLAGS if complete or flag != _NO_UNDEFINED]
+    flags += recipe.link_flags
     _run(
         [*start, *recipe.flags, *flags, *_library_flags(recipe), "-o", str(library)], library.parent
     )
@@ -203,7 +206,14 @@ def _run(command: Sequence[str], folder: Path) -> bytes:
         message = (done.stderr + done.stdout).decode(errors="replace").strip()
         failures.check_room(message)
         raise CompileError(message or f"{command[0]} ended with status {done.returncode}")
+    with open(folder / _WARNINGS, "ab") as log:
+        log.write(done.stderr)
     return done.stdout
+
+
+def warnings_in(folder: Path) -> str:
+    """What the tools have said of a build there that succeeded."""
+    return (folder / _WARNINGS).read_text("utf-8", "replace")
 
 
 def _flag_values(flags: Sequence[str], *options: str) -> list[str]:

@@ -46,17 +46,27 @@ def source_lines(recipe: Recipe, entry: int, addresses: Sequence[int]) -> list[C
 
     That library is built again with line tables, which are used only if its code is the same.
     """
-    import subprocess  # `import opsdk` should not pay for it.
-
     library = _library_at(entry)
-    offsets = [hex(it - library.base) for it in addresses if _library_at(it).base == library.base]
-    with cache.entry_for(with_line_tables(recipe)) as (twin, _):
+    offsets = [it - library.base for it in addresses if _library_at(it).base == library.base]
+    with cache.entry_for(with_line_tables(recipe)) as (twin, *_):
         if not offsets or elf.code_digest(twin) != elf.code_digest(Path(os.fsdecode(library.path))):
             return []
-        command = ["addr2line", "--inlines", "--exe", str(twin), *offsets]
-        printed = subprocess.run(command, capture_output=True, check=False).stdout
+        return inlined_lines(twin, offsets)
+
+
+def inlined_lines(library: Path, offsets: Sequence[int]) -> list[CallSite]:
+    """Return the lines at these offsets, each followed by the calls that were inlined there."""
+    import subprocess  # `import opsdk` should not pay for it.
+
+    command = ["addr2line", "--inlines", "--exe", str(library), *map(hex, offsets)]
+    printed = subprocess.run(command, capture_output=True, check=False).stdout
     places = re.findall(r"^(.*):(\d+)", os.fsdecode(printed), re.M)
     return [CallSite(file, int(line)) for file, line in places]
+
+
+def base_of(address: int) -> int:
+    """Return where the library that holds an address is loaded."""
+    return int(_library_at(address).base)
 
 
 def _library_at(address: int) -> _Library:

@@ -96,7 +96,7 @@ def store(home: Path, identity: object, recipe: Recipe, revision: int = 0) -> li
     for arch in _ARCHITECTURES:
         libraries[arch] = folder / f"{key}.{arch}.so"
         libraries[arch].unlink(missing_ok=True)  # A running process may have it mapped.
-        with cache.entry_for(replace(recipe, march=arch)) as (built, read):
+        with cache.entry_for(replace(recipe, march=arch)) as (built, read, _):
             shutil.copy(built, libraries[arch])
         inputs |= {path: digest for path, digest in read.items() if digest}
     own = {

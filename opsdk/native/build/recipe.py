@@ -53,6 +53,9 @@ class Recipe:
     missing_function_handler: str | None = None
     """A C function in the sources. Calls of functions that nothing defines go to it, with the
     symbol's name. Without one, they fail the link."""
+    compile_flags: tuple[str, ...] = ()
+    """For compiling alone. They come last, and so override the others."""
+    link_flags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_flags(self.flags)

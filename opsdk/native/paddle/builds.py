@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from opsdk.errors import CompileError, InvalidArgumentError, OpError
 from opsdk.native.build import cache, loader
+from opsdk.native.build.origin import Origin
 from opsdk.native.build.recipe import Recipe
 from opsdk.native.build.stored_recipe import recipe_contents, restore_recipe
 from opsdk.native.paddle.diagnostics import explained
@@ -18,6 +19,7 @@ from opsdk.native.paddle.options import code_in, own_texts, recipe_for
 from opsdk.native.paddle.registry import Definition, Key, definitions_in
 from opsdk.native.paddle.schema import prepare
 from opsdk.runtime.backend import Program
+from opsdk.runtime.c_function import CFunction
 
 Stored: TypeAlias = Mapping[str, Any]
 """The caller's recipe with its files, as `describe_recipe` gives it."""
@@ -58,12 +60,24 @@ class Build:
     def definitions(self) -> Mapping[Key, Definition]:
         return definitions_in(self.library())
 
+    def cpu_program(self, declared: Definition, attr_kinds: Sequence[int]) -> Program:
+        """The kernel of an op that this library has declared, for tensors anywhere but on gpu."""
+        function = CFunction(declared.kernel, attr_kinds)
+        function.origin = Origin(lambda make: make(self.recipe), partial(_cpu_kernel, declared))
+        return Program("c", function)
+
     def gpu_program(self, declared: Definition, attr_kinds: Sequence[int]) -> Program:
         """The kernel for tensors on gpu, of an op that this library or the other has declared."""
         from opsdk.native import cuda  # It loads the simulator.
 
         self.library()
         return cuda.program(self.recipe, partial(_gpu_kernel, declared), attr_kinds)
+
+
+def _cpu_kernel(declared: Definition, library: ctypes.CDLL) -> int:
+    found = definitions_in(library)[declared.key]
+    prepare(found)
+    return int(found.kernel)
 
 
 def _gpu_kernel(declared: Definition, library: ctypes.CDLL) -> int:

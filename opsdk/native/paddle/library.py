@@ -15,8 +15,6 @@ from opsdk.native.paddle.op import PaddleOp, Reduction
 from opsdk.native.paddle.plans import PaddleCudaKernel, PaddleKernel
 from opsdk.native.paddle.registry import Definition, Key
 from opsdk.native.paddle.schema import gradient_of, prepare, schema_of
-from opsdk.runtime.backend import Program
-from opsdk.runtime.c_function import CFunction
 
 
 def ops_in(builds: Builds, reduction: Callable[[str, int], Reduction]) -> dict[str, Op]:
@@ -60,7 +58,7 @@ def _declaration(
     prepare(definition)
 
     attr_kinds = [attr.kind for attr in schema.attrs]
-    program = Program("c", CFunction(definition.kernel, attr_kinds))
+    program = home.cpu_program(definition, attr_kinds)
     kernel = PaddleKernel(program, home.contents)
     if cuda:
         on_gpu = cache(partial(cuda.gpu_program, definition, attr_kinds))
