@@ -127,7 +127,7 @@ class ProbedLibrary:
         return sorted(each.address for each in self._image.symbols if each.section == ".text")
 
     def points_between(self, start: int, end: int) -> Iterator[Point]:
-        """Yield the author's code from the call that returns to one offset until that of another."""
+        """Yield the author's code between the calls that return to two offsets."""
         first, last = (bisect_right(self._addresses, each - 1) - 1 for each in (start, end))
         for row, after in pairwise(self._rows[first : max(last, first + 1) + 1]):
             if after.address > row.address and (point := self._point(row)):
