@@ -10,7 +10,9 @@
 typedef struct {
   int64_t process; /* addresses mean nothing to any other */
   opsdk_kernel kernel;
-  int64_t dtype, input_count, output_count, attr_count, note_size;
+  int64_t dtype, input_count, output_count, attr_count;
+  int64_t is_shard; /* other devices may be waiting for this one */
+  int64_t note_size;
   int64_t words[]; /* the note, and then the slots and attrs */
 } Description;
 
@@ -141,6 +143,8 @@ static void *run(const xla_call *call, const Description *described, Launch *lau
                        ? launch_run(launch, described->kernel)
                        : opsdk_fail(&launch->call, OPSDK_INVALID_ARGUMENT, "a LoD is out of order");
   if (status == OPSDK_OK) return NULL;
+  /* Python marks a shard's results as failed, so that its device can go on. */
+  if (described->is_shard && run_in_python(call, launch, described, &error)) return error;
   const xla_string *name = call->attrs.values[1];
   char message[1280];
   snprintf(message, sizeof message, "%.*s: %s", (int)name->length, name->text,

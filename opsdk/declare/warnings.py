@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from opsdk.errors import OpWarning
 from opsdk.runtime.call_site import call_site
 
-Topic: TypeAlias = Literal["constant", "dtype", "lazy", "number"]
+Topic: TypeAlias = Literal["constant", "dtype", "gather", "lazy", "number"]
 
 
 @dataclass

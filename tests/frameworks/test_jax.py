@@ -199,15 +199,10 @@ def test_a_size_that_depends_on_the_data_has_an_eager_gradient():
     assert values(jax.grad(lambda x: op(x).sum())(jnp.array([1.0, -1, 2]))) == [1, 0, 1]
 
 
-def test_a_platform_with_no_backend_is_refused():
-    with pytest.raises(ValueError, match="tpu, for which opsdk has no backend"):
-        jax.jit(zoo.c_cube).trace(floats(2)).lower(lowering_platforms=("tpu",))
-
-
 @pytest.mark.once
 def test_another_process_refuses_an_exported_program(tmp_path):
     unchecked = [jax.export.DisabledSafetyCheck.custom_call("opsdk")]
-    exported = jax.export.export(jax.jit(zoo.c_cube), disabled_checks=unchecked)(floats(2))
+    exported = jax.export.export(jax.jit(zoo.checked), disabled_checks=unchecked)(floats(2))
     (tmp_path / "program").write_bytes(exported.mlir_module_serialized)
     done = run_python(
         """
@@ -250,9 +245,3 @@ def test_the_persistent_cache_serves_no_op_of_another_process(tmp_path):
     printed = [run_python(script, FACTOR=k, JAX_COMPILATION_CACHE_DIR=tmp_path) for k in (2, 3)]
     assert [each.stdout for each in printed] == ["[3.]\n[3.]\n", "[4.]\n[4.]\n"]
     assert any(tmp_path.iterdir())
-
-
-@cubes
-def test_a_program_that_calls_an_op_is_not_exported(cube):
-    with pytest.raises((ValueError, NotImplementedError), match=r"opsdk|host_callbacks"):
-        jax.export.export(jax.jit(cube))(floats(2))

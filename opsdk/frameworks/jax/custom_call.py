@@ -6,11 +6,13 @@ has for each slot its count of tensors, whether it is a LoD, the rows that a LoD
 each tensor's dtype. Then comes each attr's kind, size and value.
 """
 
+import logging
 import pickle
 import re
 import secrets
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -21,6 +23,8 @@ from opsdk.call.op import Op
 from opsdk.call.plan import Plan
 from opsdk.declare.attrs import Attr, AttrValue
 from opsdk.dtypes import DType, HostArray, traits
+from opsdk.errors import OpError
+from opsdk.frameworks.jax.work import Work
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.c_function import CFunction
 from opsdk.runtime.flat import Flat
@@ -29,15 +33,19 @@ from opsdk.runtime.weak import WeakValues
 TARGET = "opsdk"
 
 _PROCESS = secrets.randbits(63)
+_log = logging.getLogger("opsdk")
 _ops: WeakValues[str, Op] = WeakValues()
 
 
-def describe(call: PureCall, plan: Plan, function: CFunction) -> HostArray:
-    schema = plan.schema
+def describe(work: Work, plan: Plan, function: CFunction) -> HostArray:
+    call, schema = work.call, plan.schema
     _ops[call.op.handle] = call.op
-    note = _padded(pickle.dumps((call.op.handle, call.slots, call.numbers, call.attrs)))
+    note = _padded(
+        pickle.dumps((call.op.handle, work.is_shard, call.slots, call.numbers, call.attrs))
+    )
     counts = len(schema.inputs), len(schema.outputs), len(schema.attrs)
-    parts = [_words(_PROCESS, function.address, _dtype_word(plan.dtype), *counts, len(note)), note]
+    kernel = function.address, _dtype_word(plan.dtype)
+    parts = [_words(_PROCESS, *kernel, *counts, work.is_shard, len(note)), note]
     for side in plan.inputs, plan.outputs:
         for index in range(len(side.slots)):
             specs = side.slot(index)
@@ -75,20 +83,42 @@ def _packed(attr: Attr, value: AttrValue) -> bytes:
 
 def _call_in_python(note: bytes, arrays: Sequence[HostArray]) -> object:
     """Make a launch's call on its operands and outputs. Return None, or else an error's message."""
-    handle, *rest = pickle.loads(note)
+    handle, is_shard, *rest = pickle.loads(note)
     if (op := _ops.get(handle)) is None:
         return NotImplemented
     call = PureCall(op, *rest)
     count = len(Flat.numbering(call.slots).tensors)
+    inputs = [arrays[at] for at in range(count) if at not in call.numbers]
     try:
-        outputs = call.run_as_inferred(
-            [arrays[at] for at in range(count) if at not in call.numbers]
-        )
+        outputs = _run_shard(call, inputs) if is_shard else call.run_as_inferred(inputs)
     except Exception as error:
         return f"{type(error).__name__}: {error}".encode(errors="replace")
     for target, output in zip(arrays[count:], outputs.tensors, strict=True):
         np.copyto(target, output)
     return None
+
+
+def _run_shard(call: PureCall, inputs: Sequence[HostArray]) -> Flat[HostArray]:
+    """If one device raised, the others would wait for it in a collective until XLA aborted."""
+    try:
+        return call.run_as_inferred(inputs)
+    except OpError as error:
+        if (marked := _marked(call, inputs)) is None:
+            raise
+        _log.error("%s. One shard cannot raise, so its results are marked as failed", error)
+        return marked
+
+
+def _marked(call: PureCall, inputs: Sequence[HostArray]) -> Flat[HostArray] | None:
+    """Return outputs with the rows that fail marked, or else all rows, if they can be."""
+    from opsdk import decomposition
+
+    plan = call.plan(inputs)
+    with suppress(decomposition.NotDecomposableError):
+        return decomposition.compute(call.op, call.operands(inputs), call.attrs, plan)
+    dtypes = [spec.dtype for spec in plan.outputs.tensors]
+    marks = list(map(decomposition.failure_value, dtypes))
+    return None if None in marks else Flat(plan.outputs.slots, list(map(np.array, marks, dtypes)))
 
 
 def _minor_version() -> int:

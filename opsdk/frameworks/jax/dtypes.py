@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,13 +16,13 @@ from opsdk.runtime.flat import Flat
 from opsdk.runtime.numbers import kind_rank
 from opsdk.runtime.shapes import Shaped, Spec
 
+# Older releases of JAX keep it elsewhere.
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+
 
 def _fixed_dtypes(call: PureCall) -> list[DType | None]:
     """Return for each of a call's tensors the dtype that its input is declared with, if any."""
-    owners = enumerate(Flat.numbering(call.slots).owners())
-    return [
-        call.op.schema.fixed_dtypes.get(index) for at, index in owners if at not in call.numbers
-    ]
+    return list(map(call.op.schema.fixed_dtypes.get, call.owners()))
 
 
 def _is_number(array: jax.Array) -> bool:

@@ -1,78 +1,112 @@
-"""A pure call in an XLA program: through the handler if its kernel is C, or else as a callback."""
+"""What a call becomes in an XLA program: its kernel, its kernel on each shard, or JAX's own ops."""
 
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NoReturn, TypeAlias
 
 import jax
-import numpy as np
 from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from opsdk.call.plan import Plan
-from opsdk.dtypes import HostArray
-from opsdk.errors import InvalidArgumentError, named_errors
-from opsdk.frameworks.jax import custom_call
-from opsdk.frameworks.pure import PureCall
-from opsdk.runtime.c_function import CFunction
-from opsdk.runtime.numbers import is_number
-from opsdk.runtime.shapes import Shaped, Spec
+from opsdk.errors import UnimplementedError
+from opsdk.frameworks.jax import decomposed, kernel_call, partitioning
+from opsdk.frameworks.jax.batches import run_batch
+from opsdk.frameworks.jax.dtypes import enable_x64
+from opsdk.frameworks.jax.layout import device_count, explicit_layout, loops_of, warn_of_gather
+from opsdk.frameworks.jax.primitive import Arrays, bind
+from opsdk.frameworks.jax.work import Work
+
+Context: TypeAlias = mlir.LoweringRuleContext
+Values: TypeAlias = Sequence[ir.Value]
+Fallback: TypeAlias = Callable[[Context, Values, Work, str], Values]
+"""What to do with an op that cannot be decomposed. It is told why."""
 
 
-def refuse(ctx: mlir.LoweringRuleContext, *operands: ir.Value, call: PureCall) -> NoReturn:
-    raise InvalidArgumentError(
-        f"{call.op.name}: this program is for {', '.join(ctx.module_context.platforms)}, for which "
-        "opsdk has no backend; put its arrays on the CPU"
-    )
+def lower(ctx: Context, *operands: ir.Value, work: Work) -> Values:
+    if _accelerators(ctx):
+        return _decomposed(ctx, operands, work, otherwise=_refuse_accelerators)
+    if ctx.module_context.lowering_parameters.for_export:
+        return _decomposed(ctx, operands, work, otherwise=_export_kernel)
+    if _automatic_devices(ctx) == 1:
+        with enable_x64(work.has_x64):
+            return _whole(ctx, operands, work)
+    if explicit_layout(work, ctx.avals_in):
+        return _traced(ctx, operands, work, bind)
+    if work.call.uses_index or _is_within_shard_map(ctx):
+        return _decomposed(ctx, operands, work, otherwise=_partitioned)
+    return _partitioned(ctx, operands, work)
 
 
-def lower(ctx: mlir.LoweringRuleContext, *operands: ir.Value, call: PureCall) -> list[ir.Value]:
-    plan = call.plan([Spec(np.dtype(aval.dtype), aval.shape) for aval in ctx.avals_in])
-    with named_errors(call.op.name):
-        kernel = plan.load()
-    fills_outputs = not (kernel.has_unsized or kernel.is_skipped)
-    if isinstance(kernel.program, CFunction) and fills_outputs and plan.inputs.slots == call.slots:
-        return _launch(ctx, operands, call, plan, kernel.program)
-
-    def callback(*arrays: HostArray) -> list[HostArray]:
-        pairs = zip(call.run_as_inferred(arrays).tensors, ctx.avals_out, strict=True)
-        return [np.asarray(output, aval.dtype) for output, aval in pairs]
-
-    emitted = mlir.emit_python_callback(
-        ctx, callback, None, operands, ctx.avals_in, ctx.avals_out, has_side_effect=False
-    )
-    return list(emitted[0])
+def _accelerators(ctx: Context) -> list[str]:
+    return [each for each in ctx.platforms or ctx.module_context.platforms if each != "cpu"]
 
 
-def _launch(
-    ctx: mlir.LoweringRuleContext,
-    tensors: Sequence[ir.Value],
-    call: PureCall,
-    plan: Plan,
-    function: CFunction,
-) -> list[ir.Value]:
-    """The kernel gets the dtypes that it was planned for, which JAX narrows unless x64 is on."""
-    operands, inputs, outputs = call.operands(tensors).tensors, plan.inputs, plan.outputs
-    values = [
-        mlir.ir_constant(plan.number(at, it, spec.dtype), aval=_aval(spec))
-        if is_number(it)
-        else _converted(it, spec)
-        for at, (it, spec) in enumerate(zip(operands, inputs.tensors, strict=True))
-    ]
-    aliases: dict[int, int] = {}
-    for index, source in enumerate(plan.schema.inplace):
-        if source is not None:
-            aliases.update(zip(inputs.positions(source), outputs.positions(index), strict=True))
-    own = ctx.replace(avals_in=inputs.map(_aval).tensors, avals_out=outputs.map(_aval).tensors)
-    rule = jax.ffi.ffi_lowering(custom_call.TARGET, operand_output_aliases=aliases)
-    results = rule(own, *values, launch=custom_call.describe(call, plan, function), op=call.op.name)
-    return list(map(_converted, results, ctx.avals_out))
+def _is_within_shard_map(ctx: Context) -> bool:
+    return isinstance(ctx.module_context.axis_context, mlir.SPMDAxisContext)
 
 
-def _aval(spec: Spec) -> jax.core.ShapedArray:
-    return jax.core.ShapedArray(spec.shape, spec.dtype)
+def _automatic_devices(ctx: Context) -> int:
+    """Return how many devices XLA may spread an array over, of itself."""
+    context = ctx.module_context.axis_context
+    if _is_within_shard_map(ctx):
+        names = context.mesh.axis_names
+        manual = context.manual_axes or names  # For a shard, older releases of JAX name none.
+        return device_count(context.mesh, {*names} - {*manual})
+    return int(context.num_devices) if isinstance(context, mlir.ShardingContext) else 1
 
 
-def _converted(value: ir.Value, like: Shaped) -> ir.Value:
-    wanted = ir.RankedTensorType.get(like.shape, mlir.dtype_to_ir_type(like.dtype))
-    return value if value.type == wanted else stablehlo.convert(wanted, value)
+def _whole(ctx: Context, operands: Values, work: Work) -> Values:
+    if work.batches:
+        return _traced(ctx, operands, work, run_batch)
+    return kernel_call.lower(ctx, operands, work)
+
+
+def _traced(ctx: Context, operands: Values, work: Work, function: Callable[..., Arrays]) -> Values:
+    """Lower a JAX function. It need not know of explicit axes, as they are automatic within it."""
+    run = partial(function, work)
+    if layout := explicit_layout(work, ctx.avals_in):
+        for at in layout.gathered:
+            warn_of_gather(work, at)
+        axes = tuple(layout.mesh.explicit_axes)
+        run = jax.sharding.auto_axes(run, axes=axes, out_sharding=layout.output_shardings)
+    return list(mlir.lower_fun(run)(ctx, *operands))
+
+
+def _decomposed(ctx: Context, operands: Values, work: Work, *, otherwise: Fallback) -> Values:
+    from opsdk.decomposition import NotDecomposableError
+
+    try:
+        return _traced(ctx, operands, work, decomposed.compute)
+    except NotDecomposableError as error:
+        obstacle = error.obstacle
+    return otherwise(ctx, operands, work, obstacle)
+
+
+def _refuse_accelerators(ctx: Context, operands: Values, work: Work, obstacle: str) -> NoReturn:
+    raise decomposed.refusal(work, ", ".join(_accelerators(ctx)), obstacle)
+
+
+def _export_kernel(ctx: Context, operands: Values, work: Work, obstacle: str) -> Values:
+    call, types = work.call, ctx.avals_in
+    message = f"{call.op.name}: cannot be exported, as {obstacle}"
+    if work.is_symbolic(types) or not kernel_call.c_function(call, work.plan(types)):
+        raise UnimplementedError(message)
+    # A rule cannot see whether the caller has allowed this custom call, to run the program in this
+    # process. If not, JAX refuses it, and quotes its location.
+    with ir.Location.name(message):
+        return _whole(ctx, operands, work)
+
+
+def _partitioned(ctx: Context, operands: Values, work: Work, obstacle: str = "") -> Values:
+    call, types = work.call, ctx.avals_in
+    if _is_within_shard_map(ctx):
+        call.op.declaration.warnings.give(
+            "gather",
+            "within shard_map, its inputs are gathered along any mesh axis that is not manual, "
+            f"as {obstacle}. Or name all of the mesh's axes in axis_names",
+        )
+        return _whole(ctx, operands, work)
+    loops = loops_of(work, types, over_rows=not call.uses_index)
+    if kernel_call.c_function(call, work.plan(types)) and not loops.are_none:
+        return partitioning.by_shards(ctx, operands, work, loops)
+    return _whole(ctx, partitioning.gathered(ctx, operands, work), work)
