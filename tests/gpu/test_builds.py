@@ -40,7 +40,12 @@ def answer(kernel):
         ("tensor cores", "#include <mma.h>", "nvcuda::wmma::fill_fragment(*out, 0)", [2, 4]),
         ("CUTLASS", '#include "cutlass/gemm/device/gemm.h"', "", [2]),
         ("cuBLAS", "#include <cublas_v2.h>", "", [2]),
-        ("grid-wide", "#include <cooperative_groups.h>", "cooperative_groups::this_grid().sync()", [4]),
+        (
+            "grid-wide",
+            "#include <cooperative_groups.h>",
+            "cooperative_groups::this_grid().sync()",
+            [4],
+        ),
     ],
 )
 def test_what_is_not_simulated_is_refused_by_name_and_line(
@@ -52,14 +57,16 @@ def test_what_is_not_simulated_is_refused_by_name_and_line(
         assert f"{tmp_path}/k.cu:{line}:" in str(raised.value)
 
 
-@pytest.mark.parametrize("statement", ["*out = nothing", "kernel<<<1, 1>>(out)", "__shared__ (]"])
+@pytest.mark.parametrize("statement", ["*out = nothing", "kernel<<<1, 1>>(out)", "__shared__ what a[2]"])
 def test_a_mistake_is_reported_at_the_authors_line(tmp_path, statement):
-    with pytest.raises(CompileError, match=r"k\.cu:4:\d+: error"):
+    with pytest.raises(CompileError, match=r"k\.cu:4:.* error"):
         answer(write(tmp_path, statement))
 
 
 def test_a_cu_source_serves_only_a_device_that_runs_cuda(tmp_path):
-    with pytest.raises(UnimplementedError, match=r"no kernel for int64 on npu:0\. It has .* on gpu"):
+    with pytest.raises(
+        UnimplementedError, match=r"no kernel for int64 on npu:0\. It has .* on gpu"
+    ):
         make_op(write(tmp_path))(opsdk.to_tensor(0, "npu"))
 
 

@@ -152,12 +152,13 @@ struct grid_group {
     return block_rank() * thread_block().size() + opsdk::cuda::thread_rank();
   }
 
-  OPSDK_NOT_SIMULATED("grid-wide synchronisation (grid_group::sync)") void sync() const;
+  OPSDK_NOT_SIMULATED("grid-wide synchronisation (grid_group::sync)") void sync() const noexcept;
 };
 
 inline grid_group this_grid() { return {}; }
 
 inline void sync(const thread_group &group, Site site = {}) { group.sync(site); }
-OPSDK_NOT_SIMULATED("grid-wide synchronisation (grid_group::sync)") void sync(const grid_group &);
+OPSDK_NOT_SIMULATED("grid-wide synchronisation (grid_group::sync)")
+void sync(const grid_group &) noexcept;
 
 }  // namespace cooperative_groups

@@ -40,7 +40,7 @@
 // The checker finds the author's line only through frames that were inlined.
 #define OPSDK_INLINE inline __attribute__((always_inline))
 
-// A call that survives compilation fails the build, at its line.
+// A call that survives compilation fails the build, at its line. For clang it must be noexcept.
 #define OPSDK_NOT_SIMULATED(what) __attribute__((error("opsdk does not simulate " what)))
 
 namespace opsdk::cuda {

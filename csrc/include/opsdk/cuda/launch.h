@@ -97,8 +97,9 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
 }
 
 OPSDK_NOT_SIMULATED("a launch through a void pointer")
-cudaError_t cudaLaunchKernel(const void *, dim3, dim3, void **, size_t = 0, cudaStream_t = nullptr);
+cudaError_t cudaLaunchKernel(const void *, dim3, dim3, void **, size_t = 0,
+                             cudaStream_t = nullptr) noexcept;
 
 OPSDK_NOT_SIMULATED("grid-wide synchronisation (cudaLaunchCooperativeKernel)")
 cudaError_t cudaLaunchCooperativeKernel(const void *, dim3, dim3, void **, size_t = 0,
-                                        cudaStream_t = nullptr);
+                                        cudaStream_t = nullptr) noexcept;

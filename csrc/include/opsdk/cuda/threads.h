@@ -35,7 +35,7 @@ constexpr bool poll(Site site = {}) {
   return __builtin_is_constant_evaluated() || opsdk_cuda_poll(site);
 }
 
-OPSDK_NOT_SIMULATED("inline PTX") void inline_ptx();
+OPSDK_NOT_SIMULATED("inline PTX") void inline_ptx() noexcept;
 
 }  // namespace opsdk::cuda
 
