@@ -1,20 +1,20 @@
 """Programs in CUDA C++, which the simulator in csrc/cuda/ runs."""
 
 import ctypes
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
 
 from opsdk import _cuda, _native
 from opsdk.errors import OpError, ResourceExhaustedError, SanitizerError, about
 from opsdk.native.build import loader
+from opsdk.native.build.cuda.nvcc import Opinion, host_flags, opinion_of
 from opsdk.native.build.origin import Origin
 from opsdk.native.build.recipe import Recipe
 from opsdk.runtime.backend import Call, Program
 from opsdk.runtime.c_function import CFunction, address_of
 
-_NVCC_OPTIONS = {"-D": "--define-macro", "-U": "--undefine-macro", "-I": "--include-path"}
+__all__ = ["ask_nvcc", "host_flags", "program", "program_at"]
 
 _cuda.lib.opsdk_cuda_use_pool(
     _cuda.ffi.cast("void *", address_of(_native.ffi.addressof(_native.lib, "opsdk_parallel_for")))
@@ -65,13 +65,12 @@ def program_at(address: int, origin: Origin, attr_kinds: Sequence[int]) -> Progr
     return Program("cu", function)
 
 
-def host_flags(nvcc_flags: Iterable[str]) -> tuple[str, ...]:
-    """Those of nvcc's flags that decide what a source says: its macros and include paths."""
-    kept = []
-    for flag, following in pairwise([*nvcc_flags, ""]):
-        for short, long in _NVCC_OPTIONS.items():
-            if flag in (short, long):
-                kept.append(short + following)
-            elif flag.startswith((short, f"{long}=")):
-                kept.append(short + flag.removeprefix(short).removeprefix(f"{long}=").lstrip("="))
-    return tuple(kept)
+def ask_nvcc(loaded: object) -> Opinion:
+    """Whether a GPU's compiler takes the source of what a device has loaded in the format "cu"."""
+    origin = getattr(loaded, "origin", None)
+    if not isinstance(origin, Origin):
+        return Opinion("unknown", "the device does not tell its kernel's source")
+    try:
+        return origin.build(opinion_of)
+    except OpError as error:
+        return Opinion("unknown", str(error))
