@@ -5,18 +5,29 @@ import re
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from opsdk.compiler.c_types import FLOAT
 from opsdk.compiler.fuse import fused
 from opsdk.compiler.graph import Axes, Node, count_of, walk
+from opsdk.compiler.interface import Access
 from opsdk.compiler.program import Check, Program
 from opsdk.compiler.schedule import Buffer, Nest, Recurrence, Schedule, Step, Store, loops_of
 from opsdk.compiler.source import Line
 from opsdk.compiler.spelling import constant, element_name, expression, type_name
-from opsdk.compiler.tensors import identity
+from opsdk.compiler.tensors import Kind, identity
+from opsdk.dtypes import DType
+
+Accesses: TypeAlias = Mapping[str, Access]
+"""By the name of a tensor. One that is left out is plain."""
 
 _NAMED = ("size", "parameter", "text")
+_READS = {Access.PLAIN: "{name}[{at}]", Access.NARROW: "OPSDK_LOAD({name}, {at})"}
+_WRITES = {
+    Access.PLAIN: "{name}[{at}] = {value};",
+    Access.NARROW: "OPSDK_STORE({name}, {at}, {value});",
+    Access.ADDED: "{name}[{at}] += {value};",
+}
 
 
 class Code(NamedTuple):
@@ -30,16 +41,16 @@ class Code(NamedTuple):
     """How many times `OPSDK_BUFFER` appears."""
 
 
-def emit(program: Program, taken: Collection[str] = ()) -> Code:
+def emit(program: Program, taken: Collection[str] = (), accesses: Accesses | None = None) -> Code:
     """`taken` has the names that are in use, besides those of the tensors."""
     program = fused(program)
     taken = " ".join([*taken, *program.inputs, *program.outputs])
-    printer = _Printer(next(_prefixes(taken)))
+    printer = _Printer(next(_prefixes(taken)), accesses or {})
     if fixed := [check for check in program.checks if not check.varies]:
         with printer.block("if (opsdk_is_first)"):
             printer.outermost(Schedule([], fixed))
     results = [
-        Store(Buffer(value.dtype, axes, name), value)
+        Store(printer.tensor(name, value.dtype, axes), value)
         for name, (axes, value) in program.outputs.items()
     ]
     printer.outermost(Schedule(results, [check for check in program.checks if check.varies]))
@@ -52,16 +63,20 @@ def _prefixes(taken: str) -> Iterator[str]:
 
 
 class _Printer:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, accesses: Accesses) -> None:
         self.lines: list[str] = []
         self.buffers = 0
         self._prefix, self._numbers = prefix, itertools.count(1)
+        self._accesses = accesses
         self._depth = 1
         self._line: Line | None = None
         self._values: ChainMap[Node, str] = ChainMap()
         self._memory: ChainMap[Node, Buffer] = ChainMap()
         self._names: dict[Buffer, str] = {}
         self._undeclared: list[Buffer] = []
+
+    def tensor(self, name: str, dtype: DType, axes: Axes) -> Buffer:
+        return Buffer(dtype, axes, name, self._accesses.get(name, Access.PLAIN))
 
     def _fresh(self, letter: str) -> str:
         return f"{self._prefix}{letter}{next(self._numbers)}"
@@ -199,15 +214,20 @@ class _Printer:
 
     def _stores(self, stores: Iterable[Store], lanes: Mapping[Buffer, str]) -> None:
         for buffer, value, kind, onto in stores:
-            place = lanes.get(buffer) or self._place(buffer, onto)
-            if kind == "sum" and value.op == "*" and value.is_real and value not in self._memory:
-                factors = ", ".join(map(self._value, value.args))
-                result = f"opsdk_fma{'f' * (value.dtype == FLOAT)}({factors}, {place})"
-            elif kind is not None:
-                result = f"OPSDK_{kind.upper()}({place}, {self._value(value)})"
+            if kind is None and buffer.name:
+                at, form = self._offset(buffer, onto), _WRITES[buffer.access]
+                statement = form.format(name=buffer.name, at=at, value=self._value(value))
             else:
-                result = self._value(value)
-            self._put(f"{place} = {result};", value.line)
+                place = lanes.get(buffer) or self._place(buffer, onto)
+                statement = f"{place} = {self._combined(kind, place, value)};"
+            self._put(statement, value.line)
+
+    def _combined(self, kind: Kind | None, place: str, value: Node) -> str:
+        if kind == "sum" and value.op == "*" and value.is_real and value not in self._memory:
+            factors = ", ".join(map(self._value, value.args))
+            return f"opsdk_fma{'f' * (value.dtype == FLOAT)}({factors}, {place})"
+        own = self._value(value)
+        return own if kind is None else f"OPSDK_{kind.upper()}({place}, {own})"
 
     def _count(self, axis: Node) -> str:
         return self._value(count_of(axis))
@@ -216,16 +236,24 @@ class _Printer:
         if buffer.name is None and buffer not in self._names:
             self._names[buffer] = self._fresh("t")
             self._undeclared.append(buffer)
-        name, offset = buffer.name or self._names[buffer], ""
+        name = buffer.name or self._names[buffer]
+        if not (buffer.name or buffer.axes):
+            return name
+        return _READS[buffer.access].format(name=name, at=self._offset(buffer, at))
+
+    def _offset(self, buffer: Buffer, at: Mapping[Node, Node]) -> str:
+        offset = ""
         for axis in buffer.axes:
             outer = f"({offset})" if " " in offset else offset
             index = self._value(at.get(axis, axis))
             offset = f"{outer} * {self._count(axis)} + {index}" if offset else index
-        return f"{name}[{offset or 0}]" if buffer.name or buffer.axes else name
+        return offset or "0"
 
     def _buffer(self, node: Node) -> Buffer | None:
         is_input = node.op == "input"
-        return Buffer(node.dtype, node.axes, node.detail) if is_input else self._memory.get(node)
+        return (
+            self.tensor(node.detail, node.dtype, node.axes) if is_input else self._memory.get(node)
+        )
 
     def _value(self, root: Node) -> str:
         """Return the name of a node's value here, after any statements that it takes."""

@@ -2,11 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from opsdk.dtypes import DType
 
 LENGTH = "opsdk_length"
 """The size of an elementwise program's one axis: a run of elements serves as its row."""
+
+
+class Access(Enum):
+    """How emitted code reaches a row of a tensor."""
+
+    PLAIN = auto()
+    """It holds the type that is computed in."""
+    NARROW = auto()
+    """It holds a half type, which each read widens and each write rounds to."""
+    ADDED = auto()
+    """It holds the sum of earlier rows, to which a write adds."""
 
 
 @dataclass(frozen=True)

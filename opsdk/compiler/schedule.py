@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 from opsdk.compiler.graph import Axes, Node, apply, count_of, merged, select, walk, without
 from opsdk.compiler.indices import are_apart, determined
+from opsdk.compiler.interface import Access
 from opsdk.compiler.program import Check
 from opsdk.compiler.tensors import STRUCTURAL, Kind, domain, identity
 from opsdk.dtypes import DType
@@ -50,6 +51,7 @@ class Buffer:
     dtype: DType
     axes: Axes
     name: str | None = None
+    access: Access = Access.PLAIN
 
 
 class Store(NamedTuple):
@@ -184,9 +186,12 @@ class Schedule:
         fits = all({*it.axes} == {*result.buffer.axes} and self._uses[it] == 1 for it in parts)
         if self._bound or not (is_sum and fits):
             return False
+        if _are_exclusive(folds):
+            self._sharing |= dict.fromkeys(folds, folds)
+        elif result.buffer.access != Access.PLAIN:  # It would not give back what it was given.
+            return False
         folds.sort(key=self._level.__getitem__)
         self._targets |= {node: (result.buffer, turn) for turn, node in enumerate(folds)}
-        self._sharing |= dict.fromkeys(folds, folds) if _are_exclusive(folds) else {}
         return True
 
     def _place(self, checks: Sequence[Check], results: Sequence[Store]) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
+from opsdk.compiler.interface import Access
 from opsdk.compiler.source import InexpressibleError, check_size
 from opsdk.declare.declaration import Declaration
 from opsdk.declare.gradient import Gradient
@@ -26,6 +27,7 @@ from opsdk.native.build.options import Flags, Paths
 from opsdk.native.build.recipe import Recipe, Source
 from opsdk.native.codegen import Types
 from opsdk.native.element import Rows
+from opsdk.native.row_layout import lay_out
 from opsdk.native.snippet import Snippet
 from opsdk.native.snippet_kernel import GeneratedKernel
 
@@ -40,10 +42,15 @@ _FLAGS = ("-fvisibility=hidden", *["-mprefer-vector-width=512"] * (platform.mach
 class TracedKernel(GeneratedKernel, DerivableKernel):
     """A snippet that the compiler can read into a graph."""
 
-    def traced(self, schema: Schema, types: Types) -> Program:
-        from opsdk.native import row_code
+    @property
+    def maps_elements(self) -> bool:
+        """Whether it is elementwise, or the gradient of such a kernel."""
+        return self.is_elementwise
 
-        return row_code.traced(schema, types, self.rows, self.body, self.preamble)
+    def traced(self, schema: Schema, types: Types) -> Program:
+        from opsdk.native import row_program
+
+        return row_program.traced(schema, types, self.rows, self.body, self.preamble)
 
     def derived(self, schema: Schema, gradient: Gradient) -> Kernel:
         kernel = DerivedKernel(self.body, self.preamble, self, schema, gradient, dtypes=self.dtypes)
@@ -56,11 +63,11 @@ class TracedKernel(GeneratedKernel, DerivableKernel):
         constants: Collection[int],
         wanted: Sequence[int] | None,
     ) -> set[int]:
-        from opsdk.native import row_code
+        from opsdk.native import row_program
 
         dtype = next(iter(FLOATING & (self.dtypes or FLOATING) or [as_dtype("float32")]))
         try:
-            return row_code.try_deriving(self.traced, schema, dtype, known, constants, wanted)
+            return row_program.try_deriving(self.traced, schema, dtype, known, constants, wanted)
         except InexpressibleError as error:
             raise self.refusal(error) from None
 
@@ -85,25 +92,51 @@ class FramedKernel(TracedKernel):
     """A kernel whose code is for one row. csrc/include/opsdk/generated/rows.h hands it each."""
 
     formats: ClassVar[tuple[str, ...]] = ("c", "rows")
+    is_gradient: ClassVar[bool] = False
 
     def types_for(self, request: Request) -> Types:
-        """Loops cost more than a short row's work, so a large call gets code for its own sizes."""
+        """A large call gets code that counts on its short sizes, and on which outputs are sums."""
         types, specs = super().types_for(request), request.inputs.tensors
         if self.rows is None or all(math.prod(it.shape) < _LARGE_CALL for it in specs):
             return types
         sizes = self.rows.sizes(request.schema, request.inputs).items()
-        return types._replace(sizes=tuple((name, n) for name, n in sizes if n <= _SHORT_ROW))
+        types = types._replace(sizes=tuple((name, n) for name, n in sizes if n <= _SHORT_ROW))
+        if not self.is_gradient:
+            return types
+        shapes = [spec.shape for spec in (*specs, *request.outputs.tensors)]
+        slots = zip(
+            (*self.rows.inputs, *self.rows.outputs), types.inputs + types.outputs, strict=True
+        )
+        ranks = [len(core) for core, dtypes in slots for _ in dtypes]
+        layout = lay_out(shapes, ranks, range(len(specs), len(shapes)), is_elementwise=False)
+        return types._replace(summed=layout.summed)
+
+    def tuned(self, schema: Schema, types: Types) -> Program | None:
+        """Return the graph to make its code from, or None to run the body as it was written."""
+        return None
 
     def portable(self, schema: Schema, types: Types) -> Rows:
-        from opsdk.native import row_code
-
-        return row_code.plain(schema, types, self.rows, self.body, self.preamble)
+        return self._code(schema, types, [Access.PLAIN] * len(types.tensors))[0]
 
     def build_recipe(self, schema: Schema, types: Types) -> Recipe:
+        from opsdk.native import row_frame
+
+        wanted = row_frame.quickest_accesses(types, is_gradient=self.is_gradient)
+        text = row_frame.framed(schema, types, *self._code(schema, types, wanted))
+        return Recipe((Source("kernel.c", text),), flags=_FLAGS)
+
+    def _code(
+        self, schema: Schema, types: Types, accesses: Sequence[Access]
+    ) -> tuple[Rows, Sequence[Access]]:
+        """Return the code of a row, and how it reaches the tensors: as asked, if it is tuned."""
         from opsdk.native import row_code
 
-        text = row_code.framed(schema, types, self.portable(schema, types))
-        return Recipe((Source("kernel.c", text),), flags=_FLAGS)
+        rows = None if self.maps_elements else self.rows
+        if (program := self.tuned(schema, types)) is None:
+            code = row_code.plain(schema, types, rows, self.body, self.preamble)
+            return code, [Access.PLAIN] * len(accesses)
+        code = row_code.tuned(schema, types, rows, self.body, program, accesses)
+        return replace(code, is_gradient=self.is_gradient), accesses
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,17 +179,15 @@ class RowKernel(FramedKernel):
             if not (self.body.mentions(slot.name) or self.preamble.mentions(slot.name)):
                 raise InvalidArgumentError(f"{self} never sets '{slot.name}'")
 
-    def portable(self, schema: Schema, types: Types) -> Rows:
-        from opsdk.native import row_code
-
+    def tuned(self, schema: Schema, types: Types) -> Program | None:
         _check_real(schema, types)
-        is_tuned = self.is_tuned and not debugging.is_requested()
+        if not self.is_tuned or debugging.is_requested():
+            return None
         try:
-            if is_tuned and not (program := self.traced(schema, types)).wastes_work:
-                return row_code.tuned(schema, types, self.rows, self.body, program)
+            program = self.traced(schema, types)
         except InexpressibleError:
-            pass  # It runs as it was written, or else the C compiler says what is wrong with it.
-        return super().portable(schema, types)
+            return None  # As it was written it may run, or else the C compiler says why not.
+        return None if program.wastes_work else program
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,12 +198,14 @@ class DerivedKernel(FramedKernel):
     primal_schema: Schema
     gradient: Gradient
 
+    is_gradient = True
+
     def __str__(self) -> str:
         return f"the gradient of {self.primal}"
 
     @property
     def maps_elements(self) -> bool:
-        return self.primal.is_elementwise or getattr(self.primal, "maps_elements", False)
+        return self.primal.maps_elements
 
     @property
     def rows(self) -> RowSignature:
@@ -209,19 +242,15 @@ class DerivedKernel(FramedKernel):
         return Types(types.dtype, types.inputs[:count], tuple(outputs), types.integers)
 
     def traced(self, schema: Schema, types: Types) -> Program:
-        from opsdk.native import row_code
+        from opsdk.native import row_program
 
         program = self.primal.traced(self.primal_schema, self._primal_types(types))
-        return row_code.derived(program, self.primal_schema, self.gradient, schema, types)
+        return row_program.derived(program, self.primal_schema, self.gradient, schema, types)
 
-    def portable(self, schema: Schema, types: Types) -> Rows:
-        from opsdk.native import row_code
-
+    def tuned(self, schema: Schema, types: Types) -> Program:
         _check_real(schema, types)
-        rows = None if self.maps_elements else self.rows
         try:
-            program = self.traced(schema, types)
-            return row_code.tuned(schema, types, rows, self.body, program, is_gradient=True)
+            return self.traced(schema, types)
         except InexpressibleError as error:
             raise self.refusal(error) from None
 

@@ -8,7 +8,9 @@ static const opsdk_operand opsdk_operands[] = {OPSDK_OPERANDS};
 
 enum {
   OPSDK_TENSORS = sizeof opsdk_operands / sizeof *opsdk_operands,
-  OPSDK_PIECE = 1024 /* So many elements of each tensor stay in the first cache together. */
+  OPSDK_PIECE = 1024, /* So many elements of each tensor stay in the first cache together. */
+  OPSDK_ELEMENTS_PER_THREAD = 1 << 15,
+  OPSDK_LINE = 64
 };
 
 /* Unrolled, so that each tensor's operand is a constant. */

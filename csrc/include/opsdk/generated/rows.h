@@ -1,6 +1,6 @@
 /* The frame of a row kernel: it hands each row to the generated code. Not part of the ABI.
  *
- * That code sees contiguous rows, with half types as float. Any other row passes through a buffer.
+ * That code sees contiguous rows of the types it asks for. Any other row passes through a buffer.
  * An output that is broadcast, as a shared weight's gradient is, gets the sum over its rows.
  *
  * Before including it, the generated code defines OPSDK_OPERANDS, an opsdk_operand for each tensor;
@@ -17,15 +17,16 @@
 #include "row.h"
 
 #include "row_layout.h"
+#include "row_sums.h"
 
 enum {
-  OPSDK_ELEMENTS_PER_THREAD = 1 << 15,
-  OPSDK_MOST_PARTS = 32,
-  OPSDK_LINE = 64,
-  /* After the generated code's own buffers, each tensor has one to convert and one to repack. */
+  /* So many rows are summed in their own type, before that is added to the totals in double. */
+  OPSDK_GROUP = 64,
+  /* After the generated code's own buffers, each tensor has three. */
   OPSDK_CONVERTED = OPSDK_BUFFERS,
   OPSDK_REPACKED = OPSDK_CONVERTED + OPSDK_TENSORS,
-  OPSDK_ALL_BUFFERS = OPSDK_REPACKED + OPSDK_TENSORS
+  OPSDK_GROUP_SUM = OPSDK_REPACKED + OPSDK_TENSORS,
+  OPSDK_ALL_BUFFERS = OPSDK_GROUP_SUM + OPSDK_TENSORS * OPSDK_IS_GRADIENT
 };
 
 typedef struct {
@@ -33,16 +34,15 @@ typedef struct {
   int64_t widest; /* the most elements that any tensor has in a row */
   int64_t ahead;  /* how many rows further on the one that is being fetched lies */
   int64_t batch;  /* how many rows are moved to buffers at once */
-  /* The rows are summed in parts that the shape fixes, so that threads do not change the sums. */
-  int64_t parts;
-  double *totals[OPSDK_TENSORS]; /* for a summed output, a copy of it for each part */
   opsdk_layout layout;
+  opsdk_sums sums;
 } opsdk_rows;
 
 /* One thread's share of the rows. */
 typedef struct {
   const opsdk_rows *all;
   bool is_first;
+  int64_t part;
   const char *staged[OPSDK_TENSORS]; /* the row that an input's buffer holds, if it is one alone */
   char *buffers[OPSDK_ALL_BUFFERS];
   int64_t capacities[OPSDK_ALL_BUFFERS], used;
@@ -69,6 +69,7 @@ OPSDK_INLINE void opsdk_prefetch(opsdk_lookahead *next) {
   if (next->position >= next->width) return;
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
     int size = opsdk_operands[k].size * (opsdk_operands[k].rank || OPSDK_IS_ELEMENTWISE);
+    if (opsdk_operands[k].summing == OPSDK_ADDED_TO) continue;
     OPSDK_FOR_TENSORS(line, 0, (OPSDK_BLOCK * size + OPSDK_LINE - 1) / OPSDK_LINE)
     __builtin_prefetch(next->data[k] + next->position * size + line * OPSDK_LINE);
   }
@@ -101,10 +102,21 @@ OPSDK_INLINE char *opsdk_buffer(opsdk_worker *self, int number, int64_t count, i
   return __builtin_assume_aligned(self->buffers[number], OPSDK_LINE);
 }
 
+/* Whether an output is one that adjacent rows share, so that a group of them has a sum for it. */
+OPSDK_INLINE bool opsdk_has_group_sum(const opsdk_rows *all, int k) {
+  return opsdk_is_real(opsdk_operands[k]) && opsdk_is_summed(&all->sums, k) &&
+         !all->layout.strides[all->layout.rank - 1][k];
+}
+
+OPSDK_INLINE bool opsdk_is_added_in_place(const opsdk_rows *all, int k) {
+  return opsdk_operands[k].summing == OPSDK_ADDED_TO && opsdk_has_group_sum(all, k);
+}
+
 OPSDK_INLINE bool opsdk_is_staged(const opsdk_rows *all, int k) {
+  if (opsdk_is_added_in_place(all, k)) return false;
   bool is_converted = opsdk_is_converted(opsdk_operands[k]);
   if (k >= OPSDK_INPUTS) is_converted &= opsdk_operands[k].storage != OPSDK_AS_BOOL;
-  return is_converted || !all->layout.is_packed[k] || (OPSDK_IS_GRADIENT && all->totals[k]);
+  return is_converted || !all->layout.is_packed[k] || opsdk_is_summed(&all->sums, k);
 }
 
 /* Some adjacent rows of one tensor. */
@@ -133,21 +145,17 @@ OPSDK_INLINE void opsdk_stage_input(opsdk_worker *self, int k, char *to, opsdk_s
   }
 }
 
-OPSDK_INLINE void opsdk_deliver(opsdk_worker *self, int k, char *from, opsdk_span span,
-                                int64_t part) {
+OPSDK_INLINE void opsdk_deliver(opsdk_worker *self, int k, char *from, opsdk_span span) {
   const opsdk_operand operand = opsdk_operands[k];
   const opsdk_layout *layout = &self->all->layout;
   if (layout->is_packed[k] && span.step == span.width) span.width *= span.count, span.count = 1;
   for (; span.width && span.count--;
        span.offset += span.step, from += span.width * operand.computed_size) {
-    if (OPSDK_IS_GRADIENT && self->all->totals[k]) {
-      if (operand.storage == OPSDK_AS_OTHER || operand.storage == OPSDK_AS_BOOL) return;
-      if (!span.step) opsdk_collapse(operand, from, span.count + 1, span.width), span.count = 0;
-      double *totals = self->all->totals[k] + part * opsdk_numel(layout->tensors[k]) + span.offset;
-      if (!OPSDK_IS_ELEMENTWISE || layout->is_packed[k])
-        opsdk_accumulate(operand, totals, from, span.width);
-      else
-        *totals += opsdk_total(operand, from, span.width);
+    if (opsdk_is_summed(&self->all->sums, k)) {
+      if (opsdk_has_group_sum(self->all, k))
+        opsdk_add_row(operand, self->buffers[OPSDK_GROUP_SUM + k], from, span.width);
+      else if (opsdk_is_real(operand))
+        opsdk_add_to_part(&self->all->sums, self->part, k, span.offset, from, span.width);
       continue;
     }
     char *to = (char *)layout->tensors[k]->data + span.offset * operand.size, *packed = to;
@@ -171,13 +179,12 @@ static int64_t opsdk_room(const opsdk_layout *layout, int k) {
   return room;
 }
 
-/* Runs as many of the rows from `row` to `end` as lie evenly apart. Returns how many that is. */
-OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t end, int64_t part) {
+/* Runs `count` rows from `row`, which is at `at` on the last leading axis and at `offsets`. */
+OPSDK_INLINE void opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t count, int64_t at,
+                                  const int64_t *offsets) {
   const opsdk_rows *all = self->all;
   const opsdk_layout *layout = &all->layout;
-  int64_t offsets[OPSDK_TENSORS], steps[OPSDK_TENSORS], last = layout->rank - 1;
-  int64_t at = opsdk_locate(layout, row, offsets), length = 1, index = row;
-  int64_t count = OPSDK_MIN(OPSDK_MIN(end - row, layout->shape[last] - at), all->batch);
+  int64_t steps[OPSDK_TENSORS], last = layout->rank - 1, length = 1, index = row;
   if (OPSDK_IS_ELEMENTWISE) {
     int64_t skipped = layout->pieces > 1 ? at * OPSDK_PIECE : 0;
     length = OPSDK_MIN(layout->length - skipped, OPSDK_PIECE);
@@ -197,11 +204,13 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
     steps[k] = step * size;
     next[k] = (char *)layout->tensors[k]->data +
               (offsets[k] + all->ahead * step) * opsdk_operands[k].size;
+    if (opsdk_is_added_in_place(all, k)) data[k] = self->buffers[OPSDK_GROUP_SUM + k];
     if (!opsdk_is_staged(all, k)) continue;
     int64_t room = layout->widths[k] ? all->batch * layout->widths[k] : opsdk_room(layout, k);
     data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, room, size);
     steps[k] = is_shared ? 0 : width * size;
     if (k < OPSDK_INPUTS) opsdk_stage_input(self, k, data[k], spans[k]);
+    if (opsdk_operands[k].summing == OPSDK_ADDED_TO) memset(data[k], 0, count * width * size);
   }
   for (int64_t done = 0; done < count; ++done, index += length) {
     opsdk_row(self, data, (opsdk_lookahead){next, 0, all->widest}, length, index, self->is_first);
@@ -212,25 +221,46 @@ OPSDK_INLINE int64_t opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t en
     }
   }
   OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS)
-  if (opsdk_is_staged(all, k))
-    opsdk_deliver(self, k, self->buffers[OPSDK_CONVERTED + k], spans[k], part);
+  if (opsdk_is_staged(all, k)) opsdk_deliver(self, k, self->buffers[OPSDK_CONVERTED + k], spans[k]);
+}
+
+/* Runs as many of the rows from `row` to `end` as lie evenly apart. Returns how many that is. */
+OPSDK_INLINE int64_t opsdk_run_group(opsdk_worker *self, int64_t row, int64_t end) {
+  const opsdk_rows *all = self->all;
+  const opsdk_layout *layout = &all->layout;
+  int64_t offsets[OPSDK_TENSORS], last = layout->rank - 1, at = opsdk_locate(layout, row, offsets);
+  int64_t count = OPSDK_MIN(end - row, layout->shape[last] - at);
+  OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS) {
+    if (!opsdk_has_group_sum(all, k)) continue;
+    int size = opsdk_operands[k].computed_size;
+    char *sum = opsdk_buffer(self, OPSDK_GROUP_SUM + k, layout->widths[k], size);
+    memset(sum, 0, layout->widths[k] * size);
+    count = OPSDK_MIN(count, OPSDK_GROUP);
+  }
+  for (int64_t done = 0; done < count; done += all->batch) {
+    opsdk_run_batch(self, row + done, OPSDK_MIN(count - done, all->batch), at + done, offsets);
+    OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) offsets[k] += all->batch * layout->strides[last][k];
+  }
+  OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS) {
+    if (!opsdk_has_group_sum(all, k)) continue;
+    const char *sum = self->buffers[OPSDK_GROUP_SUM + k];
+    opsdk_add_to_part(&all->sums, self->part, k, offsets[k], sum, layout->widths[k]);
+  }
   return count;
 }
 
+/* A thread's share is a range of parts if there are any, and else of rows. */
 static void opsdk_work(void *context) {
   opsdk_worker *self = context;
-  const opsdk_rows *all = self->all;
-  int64_t part = opsdk_current->begin, row = part, end = opsdk_current->end, last = end;
+  int64_t rows = self->all->layout.rows, parts = OPSDK_IS_GRADIENT ? self->all->sums.parts : 0;
+  int64_t row = self->part = opsdk_current->begin, end = opsdk_current->end, last = end;
   do {
-    if (OPSDK_IS_GRADIENT && all->parts) {
-      row = part * all->layout.rows / all->parts, end = (part + 1) * all->layout.rows / all->parts;
-      for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k) {
-        int64_t count = all->totals[k] ? opsdk_numel(all->layout.tensors[k]) : 0;
-        if (count) memset(all->totals[k] + part * count, 0, count * sizeof(double));
-      }
+    if (parts) {
+      row = self->part * rows / parts, end = (self->part + 1) * rows / parts;
+      opsdk_start_part(&self->all->sums, self->part);
     }
-    while (row < end) row += opsdk_run_batch(self, row, end, part);
-  } while (OPSDK_IS_GRADIENT && all->parts && ++part < last);
+    while (row < end) row += opsdk_run_group(self, row, end);
+  } while (parts && ++self->part < last);
 }
 
 static void opsdk_take_share(void *context, int64_t begin, int64_t end) {
@@ -244,63 +274,26 @@ static void opsdk_take_share(void *context, int64_t begin, int64_t end) {
     if (worker.capacities[k]) opsdk_drop_buffer(&worker, k);
 }
 
-/* Finds the outputs that several rows share, and makes room for their totals. */
-static int32_t opsdk_plan_sums(opsdk_rows *all, int64_t elements) {
-  const opsdk_layout *layout = &all->layout;
-  int64_t summed = 0, counts[OPSDK_TENSORS] = {0};
-  int64_t visits = OPSDK_IS_ELEMENTWISE
-                       ? layout->rows / OPSDK_MAX(layout->pieces, 1) * layout->length
-                       : layout->rows;
-  for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k) {
-    int64_t count = opsdk_numel(layout->tensors[k]);
-    if (count != visits * (OPSDK_IS_ELEMENTWISE ? 1 : layout->widths[k]))
-      summed += counts[k] = count;
-  }
-  if (!summed) return OPSDK_OK;
-  /* The copies take at most a quarter as much as the call's own elements, but for the first two. */
-  int64_t parts =
-      OPSDK_MIN(OPSDK_MAX(elements / summed / 8, 2), elements / OPSDK_ELEMENTS_PER_THREAD);
-  all->parts = OPSDK_MAX(OPSDK_MIN(OPSDK_MIN(parts, layout->rows), OPSDK_MOST_PARTS), 1);
-  for (int k = OPSDK_INPUTS; k < OPSDK_TENSORS; ++k)
-    if (counts[k] &&
-        !(all->totals[k] = aligned_alloc(
-              OPSDK_LINE, (all->parts * counts[k] * sizeof(double) + OPSDK_LINE) & -OPSDK_LINE)))
-      return opsdk_fail(all->run.call, OPSDK_RESOURCE_EXHAUSTED, "the host is out of memory");
-  return OPSDK_OK;
-}
-
-static void opsdk_finish_sums(opsdk_rows *all) {
-  OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS) {
-    double *totals = all->totals[k];
-    int64_t count = totals && !all->run.status ? opsdk_numel(all->layout.tensors[k]) : 0;
-    for (int64_t part = 1; part < all->parts; ++part)
-      OPSDK_EACH(count) totals[i] += totals[part * count + i];
-    if (count) opsdk_round(opsdk_operands[k], all->layout.tensors[k]->data, totals, count);
-    free(totals);
-  }
-}
-
 OPSDK_KERNEL(opsdk_main) {
   opsdk_rows all;
   all.run = (opsdk_run){call, OPSDK_OK};
-  all.parts = 0;
   opsdk_lay_out(&all.layout, call);
   int64_t rows = all.layout.rows, width = all.widest = 1;
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
-    all.totals[k] = NULL;
     all.widest = OPSDK_MAX(all.widest, all.layout.widths[k]);
     width += all.layout.widths[k];
   }
   all.ahead = rows == 1 ? 0 : 1 + 3 * OPSDK_PIECE / all.widest;
   all.batch = rows == 1 ? 1 : OPSDK_MAX(OPSDK_MIN(OPSDK_PIECE / all.widest, rows), 1);
-  if (OPSDK_IS_GRADIENT) all.run.status = opsdk_plan_sums(&all, rows * width);
-  if (all.parts)
-    call->parallel_for(all.parts, 1, opsdk_take_share, &all);
+  if (OPSDK_IS_GRADIENT && !opsdk_plan_sums(&all.sums, &all.layout, rows * width))
+    all.run.status = opsdk_fail(call, OPSDK_RESOURCE_EXHAUSTED, "the host is out of memory");
+  else if (OPSDK_IS_GRADIENT && all.sums.parts)
+    call->parallel_for(all.sums.parts, 1, opsdk_take_share, &all);
   else if (rows == 1)
     opsdk_take_share(&all, 0, 1);
   else
     call->parallel_for(rows, 1 + OPSDK_ELEMENTS_PER_THREAD / width, opsdk_take_share, &all);
-  if (OPSDK_IS_GRADIENT) opsdk_finish_sums(&all);
+  if (OPSDK_IS_GRADIENT) opsdk_finish_sums(&all.sums, &all.run);
   return all.run.status;
 }
 

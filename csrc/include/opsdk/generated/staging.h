@@ -14,10 +14,18 @@ typedef enum {
   OPSDK_AS_OTHER
 } opsdk_storage;
 
+/* Whether an output gets the sum over the rows that share it. */
+typedef enum {
+  OPSDK_NOT_SUMMED,
+  OPSDK_MAYBE_SUMMED, /* The call's shapes decide. A row's code writes it, and the frame adds. */
+  OPSDK_ADDED_TO      /* It does, and a row's code adds to what it is handed. */
+} opsdk_summing;
+
 typedef struct {
   opsdk_storage storage;
   int size, computed_size; /* of an element in the tensor, and in a row's code */
   int rank;                /* how many of its last axes make a row */
+  opsdk_summing summing;
 } opsdk_operand;
 
 /* The axes of one row of a tensor. */
@@ -28,11 +36,28 @@ typedef struct {
 
 #define OPSDK_EACH(count) OPSDK_INDEPENDENT for (int64_t i = 0; i < (count); ++i)
 
+OPSDK_INLINE bool opsdk_is_real(opsdk_operand operand) {
+  return operand.storage != OPSDK_AS_BOOL && operand.storage != OPSDK_AS_OTHER;
+}
+
 OPSDK_INLINE bool opsdk_is_converted(opsdk_operand operand) {
   return operand.size != operand.computed_size || operand.storage == OPSDK_AS_BOOL;
 }
 
+/* x86 converts float16 eight at a time, which no compiler makes of the portable code. */
+#ifdef __F16C__
+typedef short opsdk_halves __attribute__((vector_size(16), aligned(2), may_alias));
+typedef float opsdk_floats __attribute__((vector_size(32), aligned(4), may_alias));
+#define OPSDK_IN_EIGHTS(to_type, from_type, convert, ...)                      \
+  for (; operand.storage == OPSDK_AS_FLOAT16 && count >= 8;                    \
+       count -= 8, to = (to_type *)to + 1, from = (const from_type *)from + 1) \
+  *(to_type *)to = __builtin_ia32_##convert(*(const from_type *)from, ##__VA_ARGS__)
+#else
+#define OPSDK_IN_EIGHTS(...)
+#endif
+
 OPSDK_INLINE void opsdk_widen(opsdk_operand operand, void *to, const void *from, int64_t count) {
+  OPSDK_IN_EIGHTS(opsdk_floats, opsdk_halves, vcvtph2ps256);
   if (operand.storage == OPSDK_AS_BFLOAT16)
     OPSDK_EACH(count)((float *)to)[i] = opsdk_from_bfloat16(((opsdk_bfloat16 *)from)[i]);
   else if (operand.storage == OPSDK_AS_FLOAT16)
@@ -42,6 +67,7 @@ OPSDK_INLINE void opsdk_widen(opsdk_operand operand, void *to, const void *from,
 }
 
 OPSDK_INLINE void opsdk_narrow(opsdk_operand operand, void *to, const void *from, int64_t count) {
+  OPSDK_IN_EIGHTS(opsdk_halves, opsdk_floats, vcvtps2ph256, /* to nearest */ 0);
   if (operand.storage == OPSDK_AS_BFLOAT16)
     OPSDK_EACH(count)((opsdk_bfloat16 *)to)[i] = opsdk_to_bfloat16(((float *)from)[i]);
   else
@@ -68,48 +94,6 @@ __attribute__((noinline)) static char *opsdk_repack(char *packed, char *spread, 
     packed += size;
   }
   return packed;
-}
-
-/* Adds up adjacent rows in the first of them, by halves. */
-OPSDK_INLINE void opsdk_collapse(opsdk_operand operand, void *rows, int64_t count, int64_t width) {
-  for (; count > 1; count -= count / 2) {
-    int64_t upper = (count - count / 2) * width;
-    if (operand.storage == OPSDK_AS_FLOAT64)
-      OPSDK_EACH(count / 2 * width)((double *)rows)[i] += ((double *)rows)[upper + i];
-    else
-      OPSDK_EACH(count / 2 * width)((float *)rows)[i] += ((float *)rows)[upper + i];
-  }
-}
-
-/* Adds a row of a gradient to its totals. */
-OPSDK_INLINE void opsdk_accumulate(opsdk_operand operand, double *totals, const void *row,
-                                   int64_t count) {
-  if (operand.storage == OPSDK_AS_FLOAT64)
-    OPSDK_EACH(count) totals[i] += ((double *)row)[i];
-  else
-    OPSDK_EACH(count) totals[i] += ((float *)row)[i];
-}
-
-OPSDK_INLINE double opsdk_total(opsdk_operand operand, const void *row, int64_t count) {
-  enum { LANES = 16 };
-  double lanes[LANES] = {0}, total = 0;
-  for (; count > 0; count -= LANES, row = (char *)row + LANES * operand.computed_size)
-    opsdk_accumulate(operand, lanes, row, count < LANES ? count : LANES);
-  for (int lane = 0; lane < LANES; ++lane) total += lanes[lane];
-  return total;
-}
-
-OPSDK_INLINE void opsdk_round(opsdk_operand operand, void *to, const double *from, int64_t count) {
-  if (operand.storage == OPSDK_AS_BFLOAT16)
-    OPSDK_EACH(count) OPSDK_STORE((opsdk_bfloat16 *)to, i, from[i]);
-  else if (operand.storage == OPSDK_AS_FLOAT16)
-    OPSDK_EACH(count) OPSDK_STORE((opsdk_float16 *)to, i, from[i]);
-  else if (operand.storage == OPSDK_AS_FLOAT32)
-    OPSDK_EACH(count)((float *)to)[i] = from[i];
-  else if (operand.storage == OPSDK_AS_FLOAT64)
-    memcpy(to, from, count * sizeof *from);
-  else
-    memset(to, 0, count * operand.size); /* An integer has no gradient. */
 }
 
 #endif
