@@ -3,10 +3,12 @@
 import itertools
 import re
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
+from opsdk.compiler.abreast import stages, varies
 from opsdk.compiler.c_types import FLOAT
 from opsdk.compiler.fuse import fused
 from opsdk.compiler.graph import Axes, Node, count_of, walk
@@ -41,11 +43,20 @@ class Code(NamedTuple):
     """How many times `OPSDK_BUFFER` appears."""
 
 
-def emit(program: Program, taken: Collection[str] = (), accesses: Accesses | None = None) -> Code:
-    """`taken` has the names that are in use, besides those of the tensors."""
+def emit(
+    program: Program,
+    taken: Collection[str] = (),
+    accesses: Accesses | None = None,
+    abreast: int = 1,
+) -> Code:
+    """`taken` has the names that are in use, besides those of the tensors.
+
+    Code that takes several rows `abreast` also reads `opsdk_rows`, how many it has, and for a
+    tensor x `opsdk_step_x`, how many elements apart they lie.
+    """
     program = fused(program)
     taken = " ".join([*taken, *program.inputs, *program.outputs])
-    printer = _Printer(next(_prefixes(taken)), accesses or {})
+    printer = _Printer(next(_prefixes(taken)), accesses or {}, abreast)
     if fixed := [check for check in program.checks if not check.varies]:
         with printer.block("if (opsdk_is_first)"):
             printer.outermost(Schedule([], fixed))
@@ -63,11 +74,12 @@ def _prefixes(taken: str) -> Iterator[str]:
 
 
 class _Printer:
-    def __init__(self, prefix: str, accesses: Accesses) -> None:
+    def __init__(self, prefix: str, accesses: Accesses, abreast: int) -> None:
         self.lines: list[str] = []
         self.buffers = 0
         self._prefix, self._numbers = prefix, itertools.count(1)
-        self._accesses = accesses
+        self._accesses, self._abreast = accesses, abreast
+        self._row = "0"
         self._depth = 1
         self._line: Line | None = None
         self._values: ChainMap[Node, str] = ChainMap()
@@ -113,27 +125,43 @@ class _Printer:
 
     def outermost(self, steps: Iterable[Step]) -> None:
         """Memory is declared ahead of the outermost step that uses it, and so outside any loop."""
-        for step in steps:
+        for stage in stages(steps):
             start, earlier = len(self.lines), self._values
             self._values = earlier.new_child()  # A size cannot use the names that come after it.
-            self._step(step)
+            self._stage(stage)
             own, names, self._values = self.lines[start:], self._values.maps[0], earlier
             del self.lines[start:]
             self._declare()
             self._values.update(names)
             self.lines += own
 
+    def _stage(self, stage: Sequence[Step]) -> None:
+        if self._abreast == 1 or not any(map(varies, stage)):
+            for step in stage:
+                self._step(step)
+            return
+        self._row = row = self._fresh("i")
+        with self.block(f"for (int64_t {row} = 0; {row} < opsdk_rows; ++{row})"):
+            for step in stage:
+                self._step(step)
+            kept = {it: Buffer(it.dtype, ()) for it in stage if isinstance(it, Node)}
+            self._stores([Store(buffer, node) for node, buffer in kept.items()], {})
+            provided = self._memory.maps[0]
+        self._memory.update({**provided, **kept})
+        self._row = "0"
+
     def _declare(self) -> None:
         for buffer in self._undeclared:
             name, c_type = self._names[buffer], element_name(buffer.dtype)
-            if not buffer.axes:
+            if not buffer.axes and self._abreast > 1:
+                self._put(f"{c_type} {name}[{self._abreast}];")
+            elif not buffer.axes:
                 self._put(f"{type_name(buffer.dtype)} {name};")
-                continue
-            size = self._count(buffer.axes[0])
-            for axis in buffer.axes[1:]:
-                size = f"opsdk_area({size}, {self._count(axis)})"
-            self._put(f"OPSDK_BUFFER({self.buffers}, {c_type}, {name}, {size});")
-            self.buffers += 1
+            else:
+                counts = ["opsdk_rows"] * (self._abreast > 1) + list(map(self._count, buffer.axes))
+                size = reduce("opsdk_area({}, {})".format, counts)
+                self._put(f"OPSDK_BUFFER({self.buffers}, {c_type}, {name}, {size});")
+                self.buffers += 1
         self._undeclared.clear()
 
     def _step(self, step: Step) -> None:
@@ -173,7 +201,7 @@ class _Printer:
             for store in nest.stores
             if store.kind and not store.onto and nest.axes[-1] not in store.buffer.axes
         ]
-        if not (sums or nest.prefetches):
+        if not (sums or nest.share):
             with self._loops(nest.axes, is_independent=not nest.is_serial):
                 self._stores(nest.stores, {})
             return
@@ -198,7 +226,7 @@ class _Printer:
         with self.block(f"OPSDK_FOR_STRETCHES({start}, {self._count(axis)})"):
             for buffer, _, nothing in facts:
                 self._put(f"OPSDK_LANES({element_name(buffer.dtype)}, {lanes[buffer]}, {nothing});")
-            whole = f"OPSDK_FOR_WHOLE_BLOCKS({start}, {nest.prefetches:d})"
+            whole = f"OPSDK_FOR_WHOLE_BLOCKS({start}, {nest.share})"
             for heading in whole, "OPSDK_FOR_LAST_BLOCK":
                 with self.block(heading):
                     self._values[axis] = name = self._fresh("i")
@@ -223,7 +251,8 @@ class _Printer:
             self._put(statement, value.line)
 
     def _combined(self, kind: Kind | None, place: str, value: Node) -> str:
-        if kind == "sum" and value.op == "*" and value.is_real and value not in self._memory:
+        is_fresh = bool(value.axes) and value not in self._memory
+        if kind == "sum" and value.op == "*" and value.is_real and is_fresh:
             factors = ", ".join(map(self._value, value.args))
             return f"opsdk_fma{'f' * (value.dtype == FLOAT)}({factors}, {place})"
         own = self._value(value)
@@ -237,16 +266,18 @@ class _Printer:
             self._names[buffer] = self._fresh("t")
             self._undeclared.append(buffer)
         name = buffer.name or self._names[buffer]
-        if not (buffer.name or buffer.axes):
+        if not (buffer.name or buffer.axes or self._abreast > 1):
             return name
         return _READS[buffer.access].format(name=name, at=self._offset(buffer, at))
 
     def _offset(self, buffer: Buffer, at: Mapping[Node, Node]) -> str:
-        offset = ""
+        offset = self._row if self._abreast > 1 and not buffer.name else ""
         for axis in buffer.axes:
             outer = f"({offset})" if " " in offset else offset
             index = self._value(at.get(axis, axis))
             offset = f"{outer} * {self._count(axis)} + {index}" if offset else index
+        if self._abreast > 1 and buffer.name:
+            return f"{self._row} * opsdk_step_{buffer.name} + {offset or 0}"
         return offset or "0"
 
     def _buffer(self, node: Node) -> Buffer | None:
@@ -271,8 +302,10 @@ class _Printer:
     def _defined(self, node: Node) -> str:
         if node.op == "const":
             return constant(node.detail, node.dtype)
-        if node.op in _NAMED or node.op == "position":
-            return node.detail or "opsdk_index"
+        if node.op in _NAMED:
+            return str(node.detail)
+        if node.op == "position":
+            return "opsdk_index" if self._row == "0" else f"(opsdk_index + {self._row})"
         if buffer := self._buffer(node):
             text = self._place(buffer, {})
         elif node.op == "take" and (buffer := self._buffer(node.args[0])):

@@ -54,3 +54,7 @@ class Interface:
     """The attrs that are lists, by the type of their elements. Text is a list of `char`."""
     constants: Mapping[str, int] = field(default_factory=dict)
     is_elementwise: bool = False
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return (*self.inputs, *self.outputs)

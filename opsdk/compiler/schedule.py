@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple, TypeAlias
 
 from opsdk.compiler.graph import Axes, Node, apply, count_of, merged, select, walk, without
@@ -21,25 +21,8 @@ from opsdk.dtypes import DType
 
 _IN_MEMORY = ("input", "carry", "fold", "scan", "before", "after")
 _CHEAP = frozenset(
-    [
-        "+",
-        "-",
-        "*",
-        "neg",
-        "fma",
-        "fabs",
-        "cast",
-        "select",
-        "<",
-        "<=",
-        "==",
-        "!=",
-        "and",
-        "or",
-        "not",
-        "stop",
-        "take",
-    ]
+    {"+", "-", "*", "neg", "fma", "fabs", "cast", "select", "stop", "take"}
+    | {"<", "<=", "==", "!=", "and", "or", "not"}
 )
 _DEAR = 8  # So many cheap ops cost about as much as storing a value and loading it.
 
@@ -69,8 +52,8 @@ class Nest:
     """Whether two iterations of the innermost loop may write to one place."""
     stores: list[Store] = field(default_factory=list)
     provides: dict[Node, Buffer] = field(default_factory=dict)
-    prefetches: bool = False
-    """Whether it has much to compute, so that the next row is best fetched meanwhile."""
+    share: int = 0
+    """Its eighths of the row's work. So much of a later row is best fetched meanwhile."""
 
 
 class Recurrence(NamedTuple):
@@ -306,10 +289,15 @@ class Schedule:
             for operand in node.args:
                 users[operand].update(nests)
             work.update(dict.fromkeys(nests, 1 if node.op in _CHEAP else _DEAR))
-        flat = [it for it in self._nests.values() if len(it.axes) == 1 and not it.is_serial]
-        most = max((work[nest] for nest in flat), default=0)
-        for nest in flat:
-            nest.prefetches = not self._bound and 3 * work[nest] >= 2 * most
+        if not self._bound:
+            _share_out(sorted(self._nests.values(), key=position.__getitem__), work)
+
+
+def _share_out(nests: Sequence[Nest], work: Mapping[Nest, int]) -> None:
+    flat = [it for it in nests if len(it.axes) == 1 and not it.is_serial]
+    ends = [0, *accumulate(work[nest] + len(nest.stores) for nest in flat)]
+    for nest, (start, end) in zip(flat, pairwise(ends), strict=True):
+        nest.share = round(8 * end / ends[-1]) - round(8 * start / ends[-1])
 
 
 def loops_of(check: Check) -> Axes:

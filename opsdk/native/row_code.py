@@ -1,7 +1,8 @@
 """The C statements for one row: those of the compiler, or else the body as it was written."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from opsdk.compiler.emit import emit
 from opsdk.compiler.interface import Access, Interface
@@ -32,92 +33,102 @@ _PLAIN_ELEMENTS = """\
   }}"""
 
 
-def _sizes(interface: Interface, types: Types) -> Iterator[str]:
-    """Declare each size. One that only an absent input has is 0."""
-    operands = [*interface.inputs, *interface.outputs]
-    values = {size: "0" for each in operands for size in each.sizes if not size.isdigit()}
-    for k, operand in enumerate(each for each in operands if each.count):
-        found = {size: f"OPSDK_SIZE({k}, {axis})" for axis, size in enumerate(operand.sizes)}
-        values |= {size: value for size, value in found.items() if values.get(size) == "0"}
-    values |= {size: str(value) for size, value in types.sizes}
-    return (f"const int64_t {size} = {value};" for size, value in values.items())
+@dataclass(frozen=True)
+class RowCode:
+    """All that the code of a kernel is made from."""
 
+    schema: Schema
+    types: Types
+    signature: RowSignature | None
+    """An elementwise kernel has none."""
+    body: Snippet
+    preamble: Snippet
+    program: Program | None
+    """Without one, the body runs as it was written."""
+    is_gradient: bool
 
-def _pointers(types: Types, names: Sequence[str], accesses: Sequence[Access]) -> Iterator[str]:
-    inputs = sum(map(len, types.inputs))
-    for k, (name, dtype, access) in enumerate(zip(names, types.tensors, accesses, strict=True)):
-        c_type = traits(dtype).c_type if access == Access.NARROW else compute_type(dtype)
-        yield f"OPSDK_TENSOR({k}, {'const ' * (k < inputs)}{c_type}, {name});"
+    @cached_property
+    def _interface(self) -> Interface:
+        return interface_of(self.schema, self.types, self.signature)
 
-
-def _rows(schema: Schema, types: Types, interface: Interface, body: Snippet) -> Rows:
-    operands = *interface.inputs, *interface.outputs
-    return Rows(
-        origin=str(body.site),
-        tensors=types.tensors,
-        ranks=tuple(len(each.sizes) for each in operands for _ in range(each.count)),
-        input_count=sum(map(len, types.inputs)),
-        parameters=tuple(parameters_of(schema, types.dtype)),
-        preamble=f"typedef {compute_type(types.dtype)} data_t, acc_t;\n",
-        statements="".join(f"  {line}\n" for line in _sizes(interface, types)),
-        buffers=0,
-        is_elementwise=interface.is_elementwise,
-        is_gradient=False,
-    )
-
-
-def tuned(
-    schema: Schema,
-    types: Types,
-    rows: RowSignature | None,
-    body: Snippet,
-    program: Program,
-    accesses: Sequence[Access],
-) -> Rows:
-    interface = interface_of(schema, types, rows)
-    names = [name for each in (*interface.inputs, *interface.outputs) for name in each.members]
-    taken = [*codegen.declared_names(schema), *(rows.names if rows else ())]
-    code = emit(program, taken, dict(zip(names, accesses, strict=True)))
-    start = _rows(schema, types, interface, body)
-    pointers = "".join(f"  {line}\n" for line in _pointers(types, names, accesses))
-    statements = start.statements + pointers + code.statements
-    return replace(start, statements=statements, buffers=code.buffers)
-
-
-def plain(
-    schema: Schema, types: Types, rows: RowSignature | None, body: Snippet, preamble: Snippet
-) -> Rows:
-    """Return a body as it was written, with its names declared and its indices checked."""
-    interface = interface_of(schema, types, rows)
-    start = _rows(schema, types, interface, body)
-    names = [f"opsdk_{k}" for k in range(len(types.tensors))]
-    lines = list(_pointers(types, names, [Access.PLAIN] * len(names)))
-    operands = *interface.inputs, *interface.outputs
-    if rows is None:
-        inputs, outputs = (
-            tuple(tuple(map(computed_dtype, it)) for it in side) for side in types[1:3]
+    def rows(self, accesses: Sequence[Access] = (), abreast: int = 1) -> Rows:
+        """Only a program's code can have accesses that are not plain, or take several rows."""
+        types, interface = self.types, self._interface
+        accesses = accesses or [Access.PLAIN] * len(types.tensors)
+        if self.program is None:
+            preamble, lines, buffers = self._plain(accesses)
+        else:
+            preamble, lines, buffers = "", *self._tuned(self.program, accesses, abreast)
+        return Rows(
+            origin=str(self.body.site),
+            tensors=types.tensors,
+            ranks=tuple(len(each.sizes) for each in interface.operands for _ in each.members),
+            input_count=sum(map(len, types.inputs)),
+            parameters=tuple(parameters_of(self.schema, types.dtype)),
+            preamble=f"typedef {compute_type(types.dtype)} data_t, acc_t;\n{preamble}",
+            statements="\n".join(f"  {line}" for line in (*self._sizes(), *lines)),
+            buffers=buffers,
+            is_elementwise=interface.is_elementwise,
+            is_gradient=self.is_gradient,
         )
-        wide = types._replace(inputs=inputs, outputs=outputs)
-        constants, element = codegen.one_element(schema, wide, body, preamble)
-        lines += [*constants, _PLAIN_ELEMENTS.format(element=element)]
-    else:
-        shapes = {each.name: each.sizes for each in operands if each.sizes}
-        body, preamble = (
-            replace(it, text=with_checked_indices(it.role, it.text, own))
-            for it, own in ((body, shapes), (preamble, {}))
-        )
-        lines += _plain_row(interface, body)
-    return replace(
-        start,
-        preamble=start.preamble + codegen.extra_definitions(body, preamble) + preamble.code(),
-        statements=start.statements + "\n".join(f"  {line}" for line in lines),
-        buffers=sum(bool(each.sizes) and not each.count for each in operands),
-    )
+
+    def _sizes(self) -> Iterator[str]:
+        """Declare each size. One that only an absent input has is 0."""
+        operands = self._interface.operands
+        values = {size: "0" for each in operands for size in each.sizes if not size.isdigit()}
+        for k, operand in enumerate(each for each in operands if each.count):
+            found = {size: f"OPSDK_SIZE({k}, {axis})" for axis, size in enumerate(operand.sizes)}
+            values |= {size: value for size, value in found.items() if values.get(size) == "0"}
+        values |= {size: str(value) for size, value in self.types.sizes}
+        return (f"const int64_t {size} = {value};" for size, value in values.items())
+
+    def _pointers(self, names: Sequence[str], accesses: Sequence[Access]) -> Iterator[str]:
+        inputs = sum(map(len, self.types.inputs))
+        for k, dtype in enumerate(self.types.tensors):
+            c_type = traits(dtype).c_type if accesses[k] == Access.NARROW else compute_type(dtype)
+            yield f"OPSDK_TENSOR({k}, {'const ' * (k < inputs)}{c_type}, {names[k]});"
+
+    def _tuned(
+        self, program: Program, accesses: Sequence[Access], abreast: int
+    ) -> tuple[list[str], int]:
+        names = [name for each in self._interface.operands for name in each.members]
+        sizes = self.signature.names if self.signature else ()
+        taken = [*codegen.declared_names(self.schema), *sizes]
+        code = emit(program, taken, dict(zip(names, accesses, strict=True)), abreast)
+        lines = list(self._pointers(names, accesses))
+        if abreast > 1:
+            lines += (
+                f"const int64_t opsdk_step_{it} = OPSDK_STEP({k});" for k, it in enumerate(names)
+            )
+        return [*lines, code.statements.removeprefix("  ")], code.buffers
+
+    def _plain(self, accesses: Sequence[Access]) -> tuple[str, list[str], int]:
+        """The body gets its names declared, and its indices checked."""
+        types, body, preamble = self.types, self.body, self.preamble
+        operands = self._interface.operands
+        lines = list(self._pointers([f"opsdk_{k}" for k in range(len(accesses))], accesses))
+        if self.signature is None:
+            inputs, outputs = (
+                tuple(tuple(map(computed_dtype, slot)) for slot in side)
+                for side in (types.inputs, types.outputs)
+            )
+            wide = types._replace(inputs=inputs, outputs=outputs)
+            constants, element = codegen.one_element(self.schema, wide, body, preamble)
+            lines += [*constants, _PLAIN_ELEMENTS.format(element=element)]
+        else:
+            shapes = {each.name: each.sizes for each in operands if each.sizes}
+            body = replace(body, text=with_checked_indices(body.role, body.text, shapes))
+            preamble = replace(
+                preamble, text=with_checked_indices(preamble.role, preamble.text, {})
+            )
+            lines += _plain_row(self._interface, body)
+        absent = sum(bool(each.sizes) and not each.count for each in operands)
+        return codegen.extra_definitions(body, preamble) + preamble.code(), lines, absent
 
 
 def _plain_row(interface: Interface, body: Snippet) -> Iterator[str]:
     tensors, buffers, stores = 0, 0, []
-    for each in *interface.inputs, *interface.outputs:
+    for each in interface.operands:
         c_type, pointer, is_input = (
             compute_type(each.dtype),
             f"opsdk_{tensors}",

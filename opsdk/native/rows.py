@@ -8,11 +8,10 @@ from __future__ import annotations
 import math
 import platform
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
-from opsdk.compiler.interface import Access
 from opsdk.compiler.source import InexpressibleError, check_size
 from opsdk.declare.declaration import Declaration
 from opsdk.declare.gradient import Gradient
@@ -33,9 +32,10 @@ from opsdk.native.snippet_kernel import GeneratedKernel
 
 if TYPE_CHECKING:
     from opsdk.compiler.program import Program
+    from opsdk.native.row_code import RowCode
 
 _LARGE_CALL = 1 << 18
-_SHORT_ROW = 128
+_BLOCK, _SHORT_ROW, _LONG_ROW = 32, 128, 512
 _FLAGS = ("-fvisibility=hidden", *["-mprefer-vector-width=512"] * (platform.machine() == "x86_64"))
 
 
@@ -99,44 +99,31 @@ class FramedKernel(TracedKernel):
         types, specs = super().types_for(request), request.inputs.tensors
         if self.rows is None or all(math.prod(it.shape) < _LARGE_CALL for it in specs):
             return types
-        sizes = self.rows.sizes(request.schema, request.inputs).items()
-        types = types._replace(sizes=tuple((name, n) for name, n in sizes if n <= _SHORT_ROW))
-        if not self.is_gradient:
-            return types
-        shapes = [spec.shape for spec in (*specs, *request.outputs.tensors)]
-        slots = zip(
-            (*self.rows.inputs, *self.rows.outputs), types.inputs + types.outputs, strict=True
+        sizes = self.rows.sizes(request.schema, request.inputs)
+        has_halves = any(dtype.name == "bfloat16" for dtype in types.tensors)
+        return types._replace(
+            sizes=tuple((name, n) for name, n in sizes.items() if n <= _SHORT_ROW),
+            summed=_summed(self.rows, request) if self.is_gradient else None,
+            has_odd_rows=has_halves and any(n % _BLOCK and n < _LONG_ROW for n in sizes.values()),
         )
-        ranks = [len(core) for core, dtypes in slots for _ in dtypes]
-        layout = lay_out(shapes, ranks, range(len(specs), len(shapes)), is_elementwise=False)
-        return types._replace(summed=layout.summed)
 
     def tuned(self, schema: Schema, types: Types) -> Program | None:
         """Return the graph to make its code from, or None to run the body as it was written."""
         return None
 
     def portable(self, schema: Schema, types: Types) -> Rows:
-        return self._code(schema, types, [Access.PLAIN] * len(types.tensors))[0]
+        return self._code(schema, types).rows()
 
     def build_recipe(self, schema: Schema, types: Types) -> Recipe:
-        from opsdk.native import row_frame
+        from opsdk.native.row_frame import framed
 
-        wanted = row_frame.quickest_accesses(types, is_gradient=self.is_gradient)
-        text = row_frame.framed(schema, types, *self._code(schema, types, wanted))
-        return Recipe((Source("kernel.c", text),), flags=_FLAGS)
+        return Recipe((Source("kernel.c", framed(self._code(schema, types))),), flags=_FLAGS)
 
-    def _code(
-        self, schema: Schema, types: Types, accesses: Sequence[Access]
-    ) -> tuple[Rows, Sequence[Access]]:
-        """Return the code of a row, and how it reaches the tensors: as asked, if it is tuned."""
-        from opsdk.native import row_code
+    def _code(self, schema: Schema, types: Types) -> RowCode:
+        from opsdk.native.row_code import RowCode
 
-        rows = None if self.maps_elements else self.rows
-        if (program := self.tuned(schema, types)) is None:
-            code = row_code.plain(schema, types, rows, self.body, self.preamble)
-            return code, [Access.PLAIN] * len(accesses)
-        code = row_code.tuned(schema, types, rows, self.body, program, accesses)
-        return replace(code, is_gradient=self.is_gradient), accesses
+        rows, program = None if self.maps_elements else self.rows, self.tuned(schema, types)
+        return RowCode(schema, types, rows, self.body, self.preamble, program, self.is_gradient)
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,6 +256,14 @@ def input_dtype(declaration: Declaration, index: int, dtype: DType) -> DType:
     leads = dtype.kind in "iu" and index in schema.dispatch_order[:1]
     is_index = index in index_inputs(declaration) and not leads
     return schema.fixed_dtypes.get(index, as_dtype("int64") if is_index else dtype)
+
+
+def _summed(rows: RowSignature, request: Request) -> tuple[int, ...]:
+    sides = (rows.inputs, request.inputs), (rows.outputs, request.outputs)
+    ranks = [len(cores[slot]) for cores, side in sides for slot in side.owners()]
+    shapes = [spec.shape for _, side in sides for spec in side.tensors]
+    outputs = range(len(request.inputs.tensors), len(shapes))
+    return lay_out(shapes, ranks, outputs, is_elementwise=False).summed
 
 
 def _check_real(schema: Schema, types: Types) -> None:

@@ -59,8 +59,8 @@ static inline float opsdk_from_bfloat16(opsdk_bfloat16 half) {
 
 static inline opsdk_bfloat16 opsdk_to_bfloat16(float value) {
   uint32_t bits = opsdk_float_bits(value);
-  uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x400000;
-  opsdk_bfloat16 half = {(uint16_t)((__builtin_isnan(value) ? quiet : rounded) >> 16)};
+  bits = __builtin_isnan(value) ? (bits | 0x400000) & 0xffff0000 : bits; /* Rounding keeps this. */
+  opsdk_bfloat16 half = {(uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
   return half;
 }
 

@@ -8,9 +8,9 @@
 #define OPSDK_WIDEST double
 #endif
 
-/* A frame may fetch the next row, a block at a time, while the busiest loops keep memory idle. */
+/* A frame may fetch a later row meanwhile: so many eighths of a block for each that is computed. */
 #ifndef OPSDK_PREFETCH
-#define OPSDK_PREFETCH() (void)0
+#define OPSDK_PREFETCH(share) (void)0
 #endif
 
 /* gcc would unroll a short loop of known length first, and then fail to vectorise it. */
@@ -49,18 +49,18 @@ enum { OPSDK_BLOCK = 32, OPSDK_STRETCH = 2048 };
   type lanes[OPSDK_BLOCK];                \
   for (int opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane) lanes[opsdk_lane] = nothing
 
-#define OPSDK_FOR_WHOLE_BLOCKS(start, prefetches)                           \
-  int64_t opsdk_block = start;                                              \
-  for (; opsdk_block + OPSDK_BLOCK <= opsdk_stop;                           \
-       prefetches ? OPSDK_PREFETCH() : (void)0, opsdk_block += OPSDK_BLOCK) \
+#define OPSDK_FOR_WHOLE_BLOCKS(start, share)              \
+  int64_t opsdk_block = start;                            \
+  for (; opsdk_block + OPSDK_BLOCK <= opsdk_stop;         \
+       OPSDK_PREFETCH(share), opsdk_block += OPSDK_BLOCK) \
   OPSDK_INDEPENDENT for (int64_t opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane)
 
 #define OPSDK_FOR_LAST_BLOCK \
   OPSDK_VECTORISED for (int64_t opsdk_lane = 0; opsdk_lane < opsdk_stop - opsdk_block; ++opsdk_lane)
 
-#define OPSDK_HALVE(combine, lanes, width)                   \
-  for (int opsdk_lane = 0; opsdk_lane < width; ++opsdk_lane) \
-  lanes[opsdk_lane] = combine(lanes[opsdk_lane], lanes[opsdk_lane + width])
+#define OPSDK_HALVE(combine, lanes, width)                                                        \
+  OPSDK_VECTORISED for (int opsdk_lane = 0; opsdk_lane < width; ++opsdk_lane) lanes[opsdk_lane] = \
+      combine(lanes[opsdk_lane], lanes[opsdk_lane + width])
 
 #define OPSDK_GATHER(combine, total, lanes, start) \
   if (opsdk_stop - start > 8) {                    \

@@ -4,13 +4,13 @@
  * An output that is broadcast, as a shared weight's gradient is, gets the sum over its rows.
  *
  * Before including it, the generated code defines OPSDK_OPERANDS, an opsdk_operand for each tensor;
- * OPSDK_INPUTS, how many of them are inputs; OPSDK_BUFFERS, how many buffers it has of its own; and
- * OPSDK_IS_ELEMENTWISE and OPSDK_IS_GRADIENT. */
+ * OPSDK_INPUTS, how many of them are inputs; OPSDK_BUFFERS, how many buffers it has of its own;
+ * OPSDK_ABREAST, how many rows it takes at once; and OPSDK_IS_ELEMENTWISE and OPSDK_IS_GRADIENT. */
 #ifndef OPSDK_GENERATED_ROWS_H
 #define OPSDK_GENERATED_ROWS_H
 
 #define OPSDK_SCALAR_MATHS /* glibc's vector functions give other bits for each width. */
-#define OPSDK_PREFETCH() opsdk_prefetch(&opsdk_next)
+#define OPSDK_PREFETCH(share) opsdk_prefetch(opsdk_next, opsdk_self->all->paces, share)
 #include "scope.h"
 
 #include "functions.h"
@@ -31,16 +31,17 @@ enum {
 
 typedef struct {
   opsdk_run run;
-  int64_t widest; /* the most elements that any tensor has in a row */
-  int64_t ahead;  /* how many rows further on the one that is being fetched lies */
-  int64_t batch;  /* how many rows are moved to buffers at once */
+  int64_t widest;               /* the most elements that any tensor has in a row */
+  int64_t ahead;                /* how many rows further on the one that is being fetched lies */
+  int64_t batch;                /* how many rows are moved to buffers at once */
+  int64_t paces[OPSDK_TENSORS]; /* the bytes to fetch for an eighth of a block */
   opsdk_layout layout;
   opsdk_sums sums;
-} opsdk_rows;
+} opsdk_job;
 
 /* One thread's share of the rows. */
 typedef struct {
-  const opsdk_rows *all;
+  const opsdk_job *all;
   bool is_first;
   int64_t part;
   const char *staged[OPSDK_TENSORS]; /* the row that an input's buffer holds, if it is one alone */
@@ -49,31 +50,31 @@ typedef struct {
   _Alignas(OPSDK_LINE) char space[24 << 10];
 } opsdk_worker;
 
-/* The row that is fetched while this one is computed, and how far that has come. */
-typedef struct {
-  char *const *data;
-  int64_t position, width;
-} opsdk_lookahead;
-
-OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,
-                            opsdk_lookahead opsdk_next, int64_t opsdk_length, int64_t opsdk_index,
-                            bool opsdk_is_first);
+/* The generated function. It gets `opsdk_rows` rows, whose data lie `opsdk_steps` elements apart.
+ */
+#define OPSDK_ROW                                                                                 \
+  OPSDK_INLINE void opsdk_row(opsdk_worker *opsdk_self, void *const *opsdk_data,                  \
+                              const int64_t *opsdk_steps, int64_t opsdk_rows,                     \
+                              const char **opsdk_next, int64_t opsdk_length, int64_t opsdk_index, \
+                              bool opsdk_is_first)
+OPSDK_ROW;
 
 #define OPSDK_FAIL opsdk_leave
 #define OPSDK_TENSOR(k, type, name) type *const name = opsdk_data[k]
+#define OPSDK_STEP(k) opsdk_steps[k]
 #define OPSDK_SIZE(k, axis) opsdk_self->all->layout.cores[k].shape[axis]
 #define OPSDK_BUFFER(number, type, name, count) \
   type *const name = (type *)opsdk_buffer(opsdk_self, number, count, sizeof(type))
 
-OPSDK_INLINE void opsdk_prefetch(opsdk_lookahead *next) {
-  if (next->position >= next->width) return;
+OPSDK_INLINE void opsdk_prefetch(const char **next, const int64_t *paces, int eighths) {
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
-    int size = opsdk_operands[k].size * (opsdk_operands[k].rank || OPSDK_IS_ELEMENTWISE);
-    if (opsdk_operands[k].summing == OPSDK_ADDED_TO) continue;
-    OPSDK_FOR_TENSORS(line, 0, (OPSDK_BLOCK * size + OPSDK_LINE - 1) / OPSDK_LINE)
-    __builtin_prefetch(next->data[k] + next->position * size + line * OPSDK_LINE);
+    const opsdk_operand operand = opsdk_operands[k];
+    if (operand.summing == OPSDK_ADDED_TO || !(operand.rank || OPSDK_IS_ELEMENTWISE)) continue;
+    OPSDK_FOR_TENSORS(line, 0,
+                      (OPSDK_BLOCK / 8 * eighths * operand.size + OPSDK_LINE - 1) / OPSDK_LINE)
+    __builtin_prefetch(next[k] + line * OPSDK_LINE);
+    next[k] += eighths * paces[k];
   }
-  next->position += OPSDK_BLOCK;
 }
 
 static void opsdk_drop_buffer(opsdk_worker *self, int number) {
@@ -103,16 +104,16 @@ OPSDK_INLINE char *opsdk_buffer(opsdk_worker *self, int number, int64_t count, i
 }
 
 /* Whether an output is one that adjacent rows share, so that a group of them has a sum for it. */
-OPSDK_INLINE bool opsdk_has_group_sum(const opsdk_rows *all, int k) {
+OPSDK_INLINE bool opsdk_has_group_sum(const opsdk_job *all, int k) {
   return opsdk_is_real(opsdk_operands[k]) && opsdk_is_summed(&all->sums, k) &&
          !all->layout.strides[all->layout.rank - 1][k];
 }
 
-OPSDK_INLINE bool opsdk_is_added_in_place(const opsdk_rows *all, int k) {
+OPSDK_INLINE bool opsdk_is_added_in_place(const opsdk_job *all, int k) {
   return opsdk_operands[k].summing == OPSDK_ADDED_TO && opsdk_has_group_sum(all, k);
 }
 
-OPSDK_INLINE bool opsdk_is_staged(const opsdk_rows *all, int k) {
+OPSDK_INLINE bool opsdk_is_staged(const opsdk_job *all, int k) {
   if (opsdk_is_added_in_place(all, k)) return false;
   bool is_converted = opsdk_is_converted(opsdk_operands[k]);
   if (k >= OPSDK_INPUTS) is_converted &= opsdk_operands[k].storage != OPSDK_AS_BOOL;
@@ -182,7 +183,7 @@ static int64_t opsdk_room(const opsdk_layout *layout, int k) {
 /* Runs `count` rows from `row`, which is at `at` on the last leading axis and at `offsets`. */
 OPSDK_INLINE void opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t count, int64_t at,
                                   const int64_t *offsets) {
-  const opsdk_rows *all = self->all;
+  const opsdk_job *all = self->all;
   const opsdk_layout *layout = &all->layout;
   int64_t steps[OPSDK_TENSORS], last = layout->rank - 1, length = 1, index = row;
   if (OPSDK_IS_ELEMENTWISE) {
@@ -192,7 +193,7 @@ OPSDK_INLINE void opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t count
   }
 
   void *data[OPSDK_TENSORS];
-  char *next[OPSDK_TENSORS];
+  const char *next[OPSDK_TENSORS];
   opsdk_span spans[OPSDK_TENSORS];
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
     int64_t step = layout->strides[last][k],
@@ -201,24 +202,23 @@ OPSDK_INLINE void opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t count
     bool is_shared = k < OPSDK_INPUTS && !step;
     spans[k] = (opsdk_span){offsets[k], step, is_shared ? 1 : count, width};
     data[k] = (char *)layout->tensors[k]->data + offsets[k] * size;
-    steps[k] = step * size;
+    steps[k] = step;
     next[k] = (char *)layout->tensors[k]->data +
               (offsets[k] + all->ahead * step) * opsdk_operands[k].size;
     if (opsdk_is_added_in_place(all, k)) data[k] = self->buffers[OPSDK_GROUP_SUM + k];
     if (!opsdk_is_staged(all, k)) continue;
     int64_t room = layout->widths[k] ? all->batch * layout->widths[k] : opsdk_room(layout, k);
     data[k] = opsdk_buffer(self, OPSDK_CONVERTED + k, room, size);
-    steps[k] = is_shared ? 0 : width * size;
+    steps[k] = is_shared ? 0 : width;
     if (k < OPSDK_INPUTS) opsdk_stage_input(self, k, data[k], spans[k]);
     if (opsdk_operands[k].summing == OPSDK_ADDED_TO) memset(data[k], 0, count * width * size);
   }
-  for (int64_t done = 0; done < count; ++done, index += length) {
-    opsdk_row(self, data, (opsdk_lookahead){next, 0, all->widest}, length, index, self->is_first);
+  for (; count > 0; count -= OPSDK_ABREAST, index += OPSDK_ABREAST * length) {
+    opsdk_row(self, data, steps, OPSDK_MIN(count, OPSDK_ABREAST), next, length, index,
+              self->is_first);
     self->is_first = false;
-    OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
-      data[k] = (char *)data[k] + steps[k];
-      next[k] += spans[k].step * opsdk_operands[k].size;
-    }
+    OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS)
+    data[k] = (char *)data[k] + OPSDK_ABREAST * steps[k] * opsdk_operands[k].computed_size;
   }
   OPSDK_FOR_TENSORS(k, OPSDK_INPUTS, OPSDK_TENSORS)
   if (opsdk_is_staged(all, k)) opsdk_deliver(self, k, self->buffers[OPSDK_CONVERTED + k], spans[k]);
@@ -226,7 +226,7 @@ OPSDK_INLINE void opsdk_run_batch(opsdk_worker *self, int64_t row, int64_t count
 
 /* Runs as many of the rows from `row` to `end` as lie evenly apart. Returns how many that is. */
 OPSDK_INLINE int64_t opsdk_run_group(opsdk_worker *self, int64_t row, int64_t end) {
-  const opsdk_rows *all = self->all;
+  const opsdk_job *all = self->all;
   const opsdk_layout *layout = &all->layout;
   int64_t offsets[OPSDK_TENSORS], last = layout->rank - 1, at = opsdk_locate(layout, row, offsets);
   int64_t count = OPSDK_MIN(end - row, layout->shape[last] - at);
@@ -264,7 +264,7 @@ static void opsdk_work(void *context) {
 }
 
 static void opsdk_take_share(void *context, int64_t begin, int64_t end) {
-  opsdk_rows *all = context;
+  opsdk_job *all = context;
   opsdk_worker worker;
   worker.all = all, worker.is_first = true, worker.used = 0;
   OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) worker.staged[k] = NULL;
@@ -274,8 +274,22 @@ static void opsdk_take_share(void *context, int64_t begin, int64_t end) {
     if (worker.capacities[k]) opsdk_drop_buffer(&worker, k);
 }
 
+OPSDK_INLINE void opsdk_pace(opsdk_job *all) {
+  const opsdk_layout *layout = &all->layout;
+  all->ahead = 0, all->batch = 1;
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) all->paces[k] = 0;
+  if (layout->rows == 1) return;
+  all->ahead = 1 + 3 * OPSDK_PIECE / all->widest;
+  int64_t elements = OPSDK_ABREAST > 1 ? 2 * OPSDK_PIECE : OPSDK_PIECE;
+  all->batch = OPSDK_MAX(OPSDK_MIN(elements / all->widest, layout->rows), 1);
+  OPSDK_FOR_TENSORS(k, 0, OPSDK_TENSORS) {
+    int64_t step = OPSDK_MIN(layout->strides[layout->rank - 1][k], layout->widths[k]);
+    all->paces[k] = step * opsdk_operands[k].size * (OPSDK_BLOCK / 8) / all->widest;
+  }
+}
+
 OPSDK_KERNEL(opsdk_main) {
-  opsdk_rows all;
+  opsdk_job all;
   all.run = (opsdk_run){call, OPSDK_OK};
   opsdk_lay_out(&all.layout, call);
   int64_t rows = all.layout.rows, width = all.widest = 1;
@@ -283,8 +297,7 @@ OPSDK_KERNEL(opsdk_main) {
     all.widest = OPSDK_MAX(all.widest, all.layout.widths[k]);
     width += all.layout.widths[k];
   }
-  all.ahead = rows == 1 ? 0 : 1 + 3 * OPSDK_PIECE / all.widest;
-  all.batch = rows == 1 ? 1 : OPSDK_MAX(OPSDK_MIN(OPSDK_PIECE / all.widest, rows), 1);
+  opsdk_pace(&all);
   if (OPSDK_IS_GRADIENT && !opsdk_plan_sums(&all.sums, &all.layout, rows * width))
     all.run.status = opsdk_fail(call, OPSDK_RESOURCE_EXHAUSTED, "the host is out of memory");
   else if (OPSDK_IS_GRADIENT && all.sums.parts)
