@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-C_FILES := $(shell find csrc tests docs -name '*.[ch]' -o -name '*.cc')
+C_FILES := $(shell find csrc tests docs -name '*.[ch]' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
 # setuptools and PyTorch ask for gcc by name, so where there is none they are pointed to clang.
 ifeq ($(shell command -v gcc)$(filter-out default,$(origin CC)),)
@@ -51,7 +51,7 @@ $(VENV)/pip.stamp:
 	$(BIN)/pip install --quiet "pip>=25.1"
 	touch $@
 
-$(VENV)/opsdk.stamp: $(VENV)/pip.stamp pyproject.toml setup.py csrc/build_native.py $(filter csrc/%,$(C_FILES))
+$(VENV)/opsdk.stamp: $(VENV)/pip.stamp pyproject.toml setup.py $(wildcard csrc/*.py) $(filter csrc/%,$(C_FILES))
 	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -m compileall -q opsdk plugins
 	touch $@

@@ -261,6 +261,10 @@ class _Printer:
     def _count(self, axis: Node) -> str:
         return self._value(count_of(axis))
 
+    def _extent(self, axis: Node) -> str:
+        count = self._count(axis)
+        return count if count_of(axis).op == "size" else f"OPSDK_MAX({count}, 0)"
+
     def _place(self, buffer: Buffer, at: Mapping[Node, Node]) -> str:
         if buffer.name is None and buffer not in self._names:
             self._names[buffer] = self._fresh("t")
@@ -275,7 +279,7 @@ class _Printer:
         for axis in buffer.axes:
             outer = f"({offset})" if " " in offset else offset
             index = self._value(at.get(axis, axis))
-            offset = f"{outer} * {self._count(axis)} + {index}" if offset else index
+            offset = f"{outer} * {self._extent(axis)} + {index}" if offset else index
         if self._abreast > 1 and buffer.name:
             return f"{self._row} * opsdk_step_{buffer.name} + {offset or 0}"
         return offset or "0"

@@ -4,6 +4,7 @@ Many bodies share one C file, which makes each cheap. A body has those of the sl
 """
 
 import ctypes
+import itertools
 import math
 import re
 import subprocess
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opsdk.compiler.abreast import gains_abreast
 from opsdk.compiler.c_types import DOUBLE, INDEX
 from opsdk.compiler.derive import derive
 from opsdk.compiler.emit import emit
@@ -72,37 +74,43 @@ def derived(program, interface, order=1):
 
 
 class Row(NamedTuple):
-    """A C function for one row."""
+    """A C function for one row, or for as many as it is called with."""
 
     name: str
     interface: Interface
     statements: str
 
     def source(self):
-        operands = *self.interface.inputs, *self.interface.outputs
         pointers = "".join(
-            f"{type_name(it.dtype)} *{it.name} = opsdk_data[{k}];" for k, it in enumerate(operands)
+            f"{type_name(it.dtype)} *{it.name} = opsdk_data[{k}];"
+            f"const int64_t opsdk_step_{it.name} = opsdk_sizes[{3 + k}];"
+            for k, it in enumerate(self.interface.operands)
         )
         return (
             f"void {self.name}(void **opsdk_data, const int64_t *opsdk_sizes) {{\n"
-            f"const int64_t n = opsdk_sizes[0], m = opsdk_sizes[1]; {pointers}\n"
-            f"{self.statements}\n}}\n"
+            "const int64_t n = opsdk_sizes[0], m = opsdk_sizes[1], opsdk_rows = opsdk_sizes[2];\n"
+            f"{pointers}\n{self.statements}\n}}\n"
         )
 
-    def __call__(self, library, values):
-        """Return the status and the outputs."""
-        operands, roomy = self.interface, values | {it: max(values[it], 1) for it in "nm"}
-        inputs = [np.zeros(_count(it, roomy), it.dtype) for it in operands.inputs]
-        outputs = [np.full(_count(it, roomy) + _GUARD, 777, it.dtype) for it in operands.outputs]
+    def __call__(self, library, *rows):
+        """Return the status and the last row's outputs."""
+        operands, values = self.interface, rows[-1]
+        roomy = values | {it: max(values[it], 1) for it in "nm"}
+        inputs = [np.zeros((len(rows), _count(it, roomy)), it.dtype) for it in operands.inputs]
+        outputs = [
+            np.full((len(rows), _count(it, roomy) + _GUARD), 777, it.dtype)
+            for it in operands.outputs
+        ]
         for operand, each in zip(operands.inputs, inputs, strict=True):
-            each[: _count(operand, values)] = values[operand.name]
+            each[:, : _count(operand, values)] = [np.ravel(row[operand.name]) for row in rows]
         data = np.array([each.ctypes.data for each in (*inputs, *outputs)], np.uintp)
-        sizes = np.array([values["n"], values["m"]], INDEX)
+        steps = [each.shape[1] for each in (*inputs, *outputs)]
+        sizes = np.array([values["n"], values["m"], len(rows), *steps], INDEX)
         status = library.run(getattr(library, self.name), data.ctypes, sizes.ctypes)
         assert status >= 0, "it wrote past a buffer"
-        assert all((each[-_GUARD:] == 777).all() for each in outputs), "it wrote past an output"
+        assert all((each[:, -_GUARD:] == 777).all() for each in outputs), "it wrote past an output"
         pairs = zip(operands.outputs, outputs, strict=True)
-        return status, np.concatenate([each[: _count(it, values)] for it, each in pairs])
+        return status, np.concatenate([each[-1, : _count(it, values)] for it, each in pairs])
 
 
 def _count(operand, values):
@@ -110,7 +118,7 @@ def _count(operand, values):
 
 
 def _plain(body, interface):
-    operands = *interface.inputs, *interface.outputs
+    operands = interface.operands
     text = with_checked_indices("body", body, {it.name: it.sizes for it in operands if it.sizes})
     cleared = (
         f"memset({it.name}, 0, {' * '.join([*it.sizes, 'sizeof(acc_t)'])});"
@@ -206,6 +214,29 @@ def _judge(library, rows, has_floats):
             except AssertionError as error:
                 return f"wrong: {error}, for {values}"
     return "right" if is_judged else "right, but it has no gradient to judge"
+
+
+def differ_abreast(bodies, preamble=""):
+    """Return whether each body that can take two rows at once then gives the second other bits."""
+    pairs = []
+    for number, body in enumerate(bodies):
+        first = traced(body, preamble), interface_of(body)
+        for order, (program, interface) in enumerate([first, derived(*first)]):
+            if interface.outputs and gains_abreast(program):
+                codes = (emit(program, abreast=count).statements for count in (1, 2))
+                rows = [
+                    Row(f"row{number}_{order}_{k}", interface, it) for k, it in enumerate(codes)
+                ]
+                pairs.append((body, rows))
+    library = _library([row for _, rows in pairs for row in rows], preamble, DOUBLE, UNOPTIMISED)
+    random, differ = np.random.default_rng(0), dict.fromkeys((body for body, _ in pairs), False)
+    for (body, (alone, abreast)), (n, m) in itertools.product(pairs, _SHAPES):
+        drawn = [_drawn(random, alone.interface, n, m, kind) for kind in ("tied", "smooth")]
+        (earlier, _), (later, expected) = (alone(library, values) for values in drawn)
+        status, found = abreast(library, *drawn)
+        differ[body] |= bool(status) != bool(earlier or later)
+        differ[body] |= not status and not np.array_equal(found, expected, equal_nan=True)
+    return differ
 
 
 def gradients(bodies, **values):

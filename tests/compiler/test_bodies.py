@@ -3,7 +3,7 @@
 import pytest
 
 from compiler import authors_bodies, random_bodies
-from compiler.harness import OPTIMISED, faults, traced, verdicts
+from compiler.harness import OPTIMISED, differ_abreast, faults, traced, verdicts
 from opsdk.compiler import graph
 from opsdk.compiler.c_types import FLOAT
 from opsdk.compiler.source import InexpressibleError
@@ -29,6 +29,12 @@ def assert_random_bodies_are_right(seeds, **options):
 )
 def test_a_random_body_is_never_wrong(seeds, options):
     assert_random_bodies_are_right(seeds, **options)
+
+
+def test_rows_abreast_keep_their_own_bits():
+    differ = differ_abreast(map(random_bodies.random_body, range(60)), random_bodies.PREAMBLE)
+    assert len(differ) >= 10
+    assert [body for body in differ if differ[body]] == []
 
 
 def test_conditions_that_are_too_long_to_reason_about_stay_right(monkeypatch):

@@ -14,6 +14,7 @@ import opsdk
 from opsdk import Optional, Vec
 from opsdk.dtypes import as_dtype
 from opsdk.errors import InferenceError, InvalidArgumentError, UnimplementedError
+from opsdk.native import rows
 from opsdk.runtime.settings import FAST_PATH
 from support import assert_same_bits, declare, make_op, require, run_python, values
 
@@ -364,13 +365,20 @@ def test_a_backend_with_neither_c_nor_rows_reports_the_op_as_unsupported(monkeyp
         op(x)
 
 
-@pytest.mark.once
-def test_code_for_a_large_calls_own_sizes_gives_the_same_bits():
-    body = """acc_t total = 0;
-        for (int i = 0; i < n; ++i) total += exp(x[i]) * y[i];
-        for (int i = 0; i < n; ++i) out[i] = x[i] / total;"""
-    op = rowwise("(n),(n)->(n)", body).Build()
-    x, y = np.random.default_rng(0).standard_normal((2, 8192, 43), np.float32)
-    large, small = (op.plan(op.bind([it, y[0]], {}).signature) for it in (x, x[:9]))
-    assert large.load().program is not small.load().program
-    assert_same_bits(op(x, y[0])[:9], op(x[:9], y[0]))
+@once
+@pytest.mark.parametrize(
+    ("dtype", "n", "shared"), [("float32", 43, (1, 1)), ("bfloat16", 64, (1, 70))]
+)
+def test_code_for_a_large_calls_own_shapes_gives_the_same_bits(dtype, n, shared, monkeypatch):
+    rng = np.random.default_rng(0)
+    shapes = (3, 70, n), (*shared, n), (3, 70, n)
+    x, y, seed = (rng.standard_normal(shape).astype(as_dtype(dtype)) for shape in shapes)
+    results, sources = [], set()
+    for least in 0, math.inf:
+        monkeypatch.setattr(rows, "_LARGE_CALL", least)
+        op = rowwise("(n),(n)->(n)", NORM).DeriveGrad().Build()
+        results.append([op(x, y), *op.grad_op(x, y, seed)])
+        sources.add(opsdk.generated_source(op.grad_op, x, y, seed))
+    assert len(sources) == 2
+    for special, general in zip(*results, strict=True):
+        assert_same_bits(special, general)
