@@ -101,6 +101,8 @@ class Evaluator(ABC):
         specifier = declarator.type if isinstance(declarator, c_ast.TypeDecl) else None
         if isinstance(specifier, c_ast.Enum):
             return INT
+        if isinstance(specifier, c_ast.Struct | c_ast.Union):
+            self.refuse("a struct has no form in the graph; use plain variables or arrays")
         if isinstance(specifier, c_ast.IdentifierType):
             found = self.names.get(specifier.names[0], c_types.named(specifier.names))
             if isinstance(found, np.dtype):
@@ -298,9 +300,9 @@ class Evaluator(ABC):
         if name == "strcmp" and len(arguments) == 2:
             texts = ", ".join(self._text(self.value(each)) for each in arguments)
             return self.graph.node("parameter", INT, detail=f"strcmp({texts})")
-        if name in library.WITH_POINTER and len(arguments) == 2:
-            result, written = library.WITH_POINTER[name](self.number(arguments[0]))
-            self.write(self.place(c_ast.UnaryOp("*", arguments[1])), written)
+        if with_pointer := library.WITH_POINTER.get((name, len(arguments))):
+            result, written = with_pointer(*map(self.number, arguments[:-1]))
+            self.write(self.place(c_ast.UnaryOp("*", arguments[-1])), written)
             return result
         values = list(map(self.value, arguments))
         numbers = [each for each in values if isinstance(each, Node)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opsdk.compiler.c_types import BOOL, DOUBLE, FLOAT, INDEX, INT, SIZE, TYPEDEFS, promoted
+from opsdk.compiler.c_types import BOOL, DOUBLE, FLOAT, INDEX, INT, SIZE, TYPEDEFS, common, promoted
 from opsdk.compiler.graph import Node, apply, both, cast, select
 from opsdk.dtypes import DType
 
@@ -114,13 +114,22 @@ def _frexp(x: Node) -> Sequence[Node]:
     return apply("ldexp", x, -exponent), exponent
 
 
-WITH_POINTER: dict[str, Callable[[Node], Sequence[Node]]] = {
-    "modf": lambda x: _modf(cast(x, DOUBLE)),
-    "modff": lambda x: _modf(cast(x, FLOAT)),
-    "frexp": lambda x: _frexp(_real(x)),
-    "frexpf": lambda x: _frexp(cast(x, FLOAT)),
+def _remquo(x: Node, y: Node) -> Sequence[Node]:
+    """C promises only the last three bits of the quotient, and its sign."""
+    x, y = (cast(each, common(_real(x).dtype, _real(y).dtype)) for each in (x, y))
+    rest = apply("remainder", x, y)
+    return rest, cast(apply("rint", apply("fmod", x, y * 8) / y - rest / y), INT)
+
+
+WITH_POINTER: dict[tuple[str, int], Callable[..., Sequence[Node]]] = {
+    ("modf", 2): lambda x: _modf(cast(x, DOUBLE)),
+    ("modff", 2): lambda x: _modf(cast(x, FLOAT)),
+    ("frexp", 2): lambda x: _frexp(_real(x)),
+    ("frexpf", 2): lambda x: _frexp(cast(x, FLOAT)),
+    ("remquo", 3): _remquo,
+    ("remquof", 3): lambda x, y: _remquo(cast(x, FLOAT), cast(y, FLOAT)),
 }
-"""Each gives its result, and then what it writes through its second argument."""
+"""By name and count of arguments. Each gives its result, and what it writes through the last."""
 
 
 def call(name: str, arguments: Sequence[Node]) -> Node | None:

@@ -19,6 +19,10 @@ _PREDEFINED = """
 #define __restrict__ restrict
 #define OPSDK_LOAD(x, i) (x)[i]
 #define OPSDK_STORE(out, i, value) ((out)[i] = (value))
+#define isgreater(a, b) ((a) > (b))
+#define isgreaterequal(a, b) ((a) >= (b))
+#define isless(a, b) ((a) < (b))
+#define islessequal(a, b) ((a) <= (b))
 #define PRId64 "ld"
 """
 
@@ -39,6 +43,22 @@ class Syntax:
 
     def __str__(self) -> str:
         return as_text(c_ast.FileAST(self.preamble)) + as_text(self.body)
+
+    @property
+    def has_pointers(self) -> bool:
+        """Whether it may reach an element other than by a subscript on its array's own name."""
+        return any(map(_is_indirect, descendants(*self.preamble, self.body)))
+
+
+def _is_indirect(syntax: c_ast.Node) -> bool:
+    match syntax:
+        case c_ast.PtrDecl() | c_ast.UnaryOp(op="*"):
+            return True
+        case c_ast.ArrayRef():
+            return not isinstance(syntax.name, c_ast.ID | c_ast.ArrayRef)
+        case c_ast.ParamList():
+            return any(isinstance(each, c_ast.ArrayDecl) for each in descendants(syntax))
+    return False
 
 
 class _Lexer(c_lexer.CLexer):  # type: ignore[misc]

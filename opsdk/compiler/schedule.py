@@ -120,8 +120,11 @@ class Schedule:
         self._nests: dict[tuple[int, Axes, int], Nest] = {}
         self._targets: dict[Node, tuple[Buffer, int]] = {}
         self._sharing: dict[Node, Sequence[Node]] = {}  # Scatters that each have their own places.
+        self._ends: dict[Node, list[Node]] = defaultdict(list)  # What is read of each scan.
         for node in self._order:
             self._measure(node)
+            if node.op in ("before", "after"):
+                self._ends[node.args[0]].append(node)
         stores = [each for each in results if not self._is_folded_in_place(each)]
         self._place(checks, stores)
         self._keep_dear_values()
@@ -252,12 +255,11 @@ class Schedule:
             steps.append(Nest(axes, stores=[Store(given[carry], first)]))
             results.append(Store(given[later], following))
             copies.append(Nest(axes, stores=[Store(given[carry], later)]))
-        for node in (it for it in self._order if it.op in ("before", "after")):
-            if node.args[0] is scanned:
-                provides[node] = state = given[carry := carries[node.detail]]
-                if node.op == "before":
-                    provides[node] = Buffer(node.dtype, (axis, *state.axes))
-                    results.append(Store(provides[node], carry))
+        for node in self._ends[scanned]:
+            provides[node] = state = given[carry := carries[node.detail]]
+            if node.op == "before":
+                provides[node] = Buffer(node.dtype, (axis, *state.axes))
+                results.append(Store(provides[node], carry))
         ready = walk(self._below[scanned], lambda it: it.args if self._is_index(it) else ())
         known = {*given, *(node for node in ready if not self._is_index(node))}
         body = [*Schedule(results, (), bound, known), *copies]

@@ -98,7 +98,9 @@ class Interpreter(Evaluator):
                 self.exits = outer
             case c_ast.While() if counted := as_for(syntax):
                 self.loop(counted)
-            case c_ast.While() | c_ast.DoWhile() | c_ast.Goto() | c_ast.Label():
+            case c_ast.Goto() | c_ast.Label():
+                self.refuse("opsdk cannot follow a goto; write `if`, `break` or `return`")
+            case c_ast.While() | c_ast.DoWhile():
                 self.refuse(
                     "the number of iterations is not known in advance; "
                     "write `for (int i = 0; i < limit; ++i)`, and leave it with `break`"
@@ -180,6 +182,8 @@ class Interpreter(Evaluator):
             for each in declarator.values or ():
                 value = cast(self.number(each.value), INT) if each.value else value + 1
                 self.names[each.name] = value
+        elif isinstance(declarator, c_ast.Struct | c_ast.Union):
+            pass  # Only a variable of that type matters.
         elif isinstance(syntax, c_ast.Typedef):
             self.names[syntax.name] = self.type_of(declarator)
         elif "extern" in syntax.storage:

@@ -167,6 +167,8 @@ class RowKernel(FramedKernel):
                 raise InvalidArgumentError(f"{self} never sets '{slot.name}'")
 
     def tuned(self, schema: Schema, types: Types) -> Program | None:
+        from opsdk.compiler.parse import parse
+
         _check_real(schema, types)
         if not self.is_tuned or debugging.is_requested():
             return None
@@ -174,7 +176,9 @@ class RowKernel(FramedKernel):
             program = self.traced(schema, types)
         except InexpressibleError:
             return None  # As it was written it may run, or else the C compiler says why not.
-        return None if program.wastes_work else program
+        # As it was written it would be quicker, but an index on a pointer would go unchecked.
+        is_safe_as_written = not parse(self.body.text, self.preamble.text).has_pointers
+        return None if program.wastes_work and is_safe_as_written else program
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ def test_each_function_has_its_first_and_second_derivative():
     calls += ["acosh(1 + u)", "fma(u, v, u)", "jn(2, u)", "yn(2, 1 + u)", "nextafter(u, v)"]
     calls += ["ldexp(u, 3)", "scalbn(u, -2)", "scalbln(u, 2)", "abs(v)", "pow(v, 3)", "pow(2, v)"]
     calls += ["modf(7 * u, &whole) + whole", "frexp(7 * u, &power)"]
+    calls += ["remquo(9 * u, v, &power); f *= power % 8 + 9", "isless(u, v) ? u : u * u"]
     start = "acc_t u = 0.5 + s / 4, v = x[0], whole = 0; int power;"
     bodies = [f"if (n) {{ {start} acc_t f = {call}; r = f * v; }}" for call in calls]
     bodies = [it.replace("&whole) + whole; r = f", "&whole); r = (f + whole)") for it in bodies]

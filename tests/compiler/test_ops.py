@@ -51,6 +51,15 @@ def test_an_index_out_of_range_names_its_line_and_its_slot(start):
             op(np.array([index, 5.0]))
 
 
+@pytest.mark.parametrize("element", ["*(x + k)", "(x + 1)[k - 1]", "pick(x, k)"])
+def test_a_pointer_is_checked_in_a_loop_that_ends_early(element):
+    body = f"for (int i = 0; i < n; ++i) {{ int k = x[i]; if (!k) break; out += {element}; }}"
+    preamble = "static acc_t pick(const acc_t row[], int k) { return row[k]; }" * ("pick" in body)
+    op = declare(opsdk.rowwise("(n)->()", body, preamble=preamble)).Build()
+    with pytest.raises(OpError, match="index 7 is outside 'x'"):
+        op(np.array([1.0, 7.0]))
+
+
 def test_a_branch_that_is_not_taken_stays_within_an_empty_matrix():
     body = "for (int i = 0; i < n; ++i) out += m > 0 ? x[0][i] * x[m - 1][i] : 1;"
     op = declare(opsdk.rowwise("(m,n)->()", body)).DeriveGrad().Build()

@@ -137,7 +137,7 @@ def test_rms_norm_and_its_gradient_keep_the_range_of_float32(layers, size):
 @pytest.mark.parametrize(
     ("name", "inputs", "cause"),
     [
-        ("rms_norm", [np.ones((2, 2)), np.ones((2, 2))], "weight must be 1-d"),
+        ("rms_norm", [np.ones((2, 2)), np.ones((3, 2))], "do not broadcast"),
         ("rms_norm", [np.ones(2), np.ones(1)], "1 in 'weight'"),
         ("rope", [np.ones(6), np.ones(2), np.ones(2)], "half as long"),
         ("cross_entropy", [np.ones(3), 3], "'x'"),
