@@ -61,6 +61,7 @@ def test_only_gpu_takes_the_cuda_path(square):
         *((name, X + 1) for name in ("launch", "half", "old_style", "context", "static")),
         ("maths", np.float32([-4, -1, 4])),
         ("select", np.float32([3, 4])),
+        ("atomics", np.int64(13)),
         ("round_trip", np.float32([11, 3, 4])),
         # Philox4x32-10's published answer for a key and a counter of zero.
         ("curand", np.uint32([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])),
@@ -71,6 +72,8 @@ def test_a_source_gets_what_paddle_gives_on_a_gpu(places, name, expected):
     out = places.habit(x, name)
     assert out.device is x.device
     assert_same_bits(out, expected)
+    with opsdk.sanitize():
+        assert_same_bits(places.habit(x, name), expected)
     assert_same_bits(x, X)
 
 
@@ -90,6 +93,13 @@ def test_an_op_in_a_cu_takes_its_cpu_path_or_says_that_it_has_none(places):
 def test_a_cuda_error_that_the_source_enforces_is_raised_with_its_line(places):
     with pytest.raises(errors.ExternalError, match=r"invalid configuration.*places\.cu:\d+"):
         places.habit(to_tensor(X, "gpu"), "no_threads")
+
+
+@pytest.mark.parametrize("name", ["host_reads_device", "device_reads_host"])
+def test_memory_of_the_other_place_is_out_of_bounds(places, name):
+    with opsdk.sanitize(), pytest.raises(errors.SanitizerError, match=r"places\.cu") as caught:
+        places.habit(to_tensor(X, "gpu"), name)
+    assert caught.value.kind == "out_of_bounds"
 
 
 def test_a_cu_that_cannot_be_built_fails_only_a_call_on_gpu(load):

@@ -54,6 +54,15 @@ struct Half {
   Half &operator/=(float other) { return *this = float(*this) / other; }
 };
 
+#if defined(OPSDK_PD_GPU) && defined(__CUDACC__)
+// Older sources define this for float16 alone, as their dispatch macros had no bfloat16.
+template <int MantissaBits>
+__device__ Half<MantissaBits> atomicAdd(Half<MantissaBits> *address, Half<MantissaBits> value) {
+  using Native = std::conditional_t<MantissaBits == 10, __half, __nv_bfloat16>;
+  return Half<MantissaBits>(::atomicAdd(reinterpret_cast<Native *>(address), Native(float(value))));
+}
+#endif
+
 template <int MantissaBits>
 struct Float8 {
   uint8_t x;

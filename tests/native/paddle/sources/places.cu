@@ -3,6 +3,7 @@
 
 #include "paddle/extension.h"
 #include "paddle/phi/api/include/context_pool.h"
+#include "paddle/phi/backends/gpu/gpu_primitives.h"
 
 namespace ex = paddle::experimental;
 using paddle::DataType, paddle::Tensor;
@@ -10,6 +11,11 @@ using paddle::DataType, paddle::Tensor;
 template <class T>
 __global__ void Increment(T *x) {
   x[threadIdx.x] = x[threadIdx.x] + T(STEP);
+}
+
+template <class T>
+__global__ void Count(T *total) {
+  phi::CudaAtomicAdd(total, 1);
 }
 
 __global__ void Draw(uint32_t *out) {
@@ -55,6 +61,13 @@ Tensor Habit(const Tensor &x, const std::string &name) {
   if (name == "static") {
     static Tensor kept = ex::assign(x);
     return Incremented(kept) * 0 + Incremented(own);
+  }
+  if (name == "atomics") {
+    Tensor halves = paddle::zeros({}, DataType::BFLOAT16, x.place());
+    Tensor whole = halves.cast(DataType::INT64);
+    Count<<<2, 5>>>(halves.data<paddle::bfloat16>());
+    Count<<<1, 3>>>(whole.data<int64_t>());
+    return halves.cast(DataType::INT64) + whole;
   }
   if (name == "curand") {
     Tensor out = paddle::empty({4}, DataType::UINT32, x.place());
