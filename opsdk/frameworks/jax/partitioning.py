@@ -12,7 +12,14 @@ import numpy as np
 from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
+from jax.sharding import (
+    AbstractMesh,
+    Mesh,
+    NamedSharding,
+    PartitionSpec,
+    Sharding,
+    use_abstract_mesh,
+)
 
 from opsdk.frameworks.jax.dtypes import enable_x64
 from opsdk.frameworks.jax.layout import Layout, Loops, Split, lay_out, warn_of_gather
@@ -60,7 +67,8 @@ def gathered(
 
 
 def _on_shard(work: Work, layout: Layout, *shards: jax.Array) -> Arrays:
-    with enable_x64(work.has_x64):
+    """XLA may have this traced on any thread, whose settings need not be the caller's."""
+    with enable_x64(work.has_x64), use_abstract_mesh(AbstractMesh((), ())):
         pairs = zip(bind(work, *shards), layout.sums, strict=True)
         return [jax.lax.psum(output, axes) if axes else output for output, axes in pairs]
 

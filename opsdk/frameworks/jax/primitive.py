@@ -37,7 +37,9 @@ def apply(call: PureCall, arrays: Arrays) -> Flat[jax.Array]:
 def output_types(*types: Type, work: Work) -> list[Type]:
     _check_static(work, types)
     outputs = work.outputs(types)
-    if layout := explicit_layout(work, types):
+    if work.is_shard:  # It lies on one device, whatever mesh the thread that traces it has set.
+        shardings = [None] * len(outputs)
+    elif layout := explicit_layout(work, types):
         shardings = layout.output_shardings
     else:
         shardings = [types[0].sharding.update(spec=jax.sharding.PartitionSpec())] * len(outputs)

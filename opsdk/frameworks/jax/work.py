@@ -31,7 +31,7 @@ class Work:
     is_shard: bool = False
     """Whether other devices do the same on other rows, and may then wait for this one."""
     has_x64: bool = field(default_factory=lambda: jax.config.jax_enable_x64)
-    """XLA has a shard's work traced on a thread of its own, which lacks the caller's setting."""
+    """The caller's setting, which the thread that lowers the work may lack."""
 
     def __repr__(self) -> str:
         return "vmap(" * len(self.batches) + repr(self.call) + ")" * len(self.batches)
