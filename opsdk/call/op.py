@@ -39,6 +39,8 @@ _OWN_TYPES = frozenset({np.ndarray, Tensor, NoneType, *NUMBER_TYPES})
 class Op(_call.FastOp):
     """An operator. `op(*inputs, *attrs)` returns one output, or a tuple of them."""
 
+    ___jit_transform_options___ = to_static.Options()
+
     def __init__(self, declaration: Declaration, grad_op: Op | None = None) -> None:
         self.declaration = declaration
         self.schema = declaration.schema

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opsdk.call import plugins
 from opsdk.declare.schema import Schema
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.runtime import arrays
@@ -54,7 +55,8 @@ def _name(schema: Schema, source: int | None) -> str:
 
 
 def _with_memory(target: object, what: str) -> object:
-    if is_placeless(target) or isinstance(target, np.generic) or not hasattr(target, "__dlpack__"):
+    is_tensor = hasattr(target, "__dlpack__") or plugins.discover().adapter_for(target)
+    if is_placeless(target) or isinstance(target, np.generic) or not is_tensor:
         raise InvalidArgumentError(
             f"{what} must be an array or a tensor that can be written to, "
             f"received a {type(target).__name__}"

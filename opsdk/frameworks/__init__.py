@@ -5,5 +5,5 @@ from opsdk.frameworks.deferred import Deferred
 ADAPTERS = (
     Deferred("torch", ["Tensor", "fx.Proxy"], "opsdk.frameworks.torch.adapter"),
     Deferred("jax", ["Array"], "opsdk.frameworks.jax.adapter"),
-    Deferred("paddle", ["Tensor"], "opsdk.frameworks.paddle.adapter"),
+    Deferred("paddle", ["Tensor", "pir.Value"], "opsdk.frameworks.paddle.adapter"),
 )

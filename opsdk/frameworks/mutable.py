@@ -59,6 +59,10 @@ class MutableAdapter(FunctionalAdapter):
     def mark_changed(self, tensor: FrameworkTensor) -> None:
         """Tell autograd that a tensor has been written to behind its back."""
 
+    def snapshot(self, tensor: FrameworkTensor) -> FrameworkTensor:
+        """Copy an input that a followed call is about to overwrite."""
+        return tensor.clone()
+
     def spec(self, tensor: FrameworkTensor) -> Spec:
         return Spec(self.dtype(tensor), tuple(tensor.shape))
 
@@ -105,7 +109,9 @@ class MutableAdapter(FunctionalAdapter):
             targets = given_targets(op.schema, inputs, out)
             self._check_targets(op, inputs, targets.tensors)
             # The backward pass needs the values that are about to be overwritten.
-            tensors = [it.clone() if self._may_share(it, targets.tensors) else it for it in tensors]
+            tensors = [
+                self.snapshot(it) if self._may_share(it, targets.tensors) else it for it in tensors
+            ]
         outputs = self.apply(call, tensors)
         with named_errors(op.name):
             check_fit(op.schema, targets.map(self.spec), outputs.map(self.spec))

@@ -1,41 +1,184 @@
+import gc
+import weakref
+
 import numpy as np
 import paddle
 import pytest
+from paddle.autograd import saved_tensors_hooks
+from paddle.distributed.fleet.utils import recompute
 
 import opsdk
 from frameworks import zoo
-from support import run_python, values
+from opsdk import Grad
+from opsdk.frameworks.paddle import autograd, host
+from support import declare, make_op, run_python, values
 
 
 def leaf(data):
     return paddle.to_tensor(data, "float32", stop_gradient=False)
 
 
-def test_grad_may_ask_about_some_of_the_inputs():
+@pytest.fixture(params=["operator", "pylayer"])
+def node(request, monkeypatch):
+    """Record calls as a machine with a C++ compiler does, and as one without."""
+    if request.param == "pylayer":
+        monkeypatch.setattr(host, "attempt", lambda: opsdk.errors.UnavailableError("none"))
+    autograd._attacher.cache_clear()
+    yield request.param
+    autograd._attacher.cache_clear()
+
+
+def test_grad_may_ask_about_some_of_the_inputs(node):
     x, y = leaf([1, 2]), leaf([10, 20])
     loss = zoo.multiply(x, y).sum()
     assert values(paddle.grad(loss, [x], retain_graph=True)) == [[10, 20]]
     assert values(paddle.grad(loss, [y])) == [[1, 2]]
 
 
-def test_a_retained_graph_serves_grad_again_but_backward_once():
+def test_a_retained_graph_serves_again(node):
     x, y = leaf([1, 2]), leaf([10, 20])
     loss = zoo.multiply(x, y).sum()
     for _ in range(2):
         assert values(paddle.grad(loss, [x, y], retain_graph=True)) == [[10, 20], [1, 2]]
     loss.backward(retain_graph=True)
     assert values([x.grad, y.grad]) == [[10, 20], [1, 2]]
-    with pytest.raises(Exception, match=r"multiply: .* only once"):
+    if node == "operator":
+        loss.backward()
+        assert values([x.grad, y.grad]) == [[20, 40], [2, 4]]
+    with pytest.raises(Exception, match=r"retain_graph=True"):
         loss.backward()
 
 
-def test_the_second_order_passes_through_several_inputs():
+def exp_spy():
+    """An op that saves its output, and weak references to the memory of its outputs."""
+    made = []
+
+    def kernel(x):
+        made.append(weakref.ref(out := np.exp(x)))
+        return out
+
+    return declare(kernel).SetGradOp(zoo.exp.grad_op).Build(), made
+
+
+def test_a_backward_pass_frees_what_was_saved_while_the_loss_lives(node):
+    exp, made = exp_spy()
+    loss = (exp(leaf([1])) + 1).sum()
+    assert made[0]() is not None
+    loss.backward()
+    assert made[0]() is None
+
+
+def test_a_graph_that_is_dropped_needs_no_cycle_collector(node):
+    exp, made = exp_spy()
+    gc.disable()
+    try:
+        paddle.grad(exp(x := leaf([1])), x, create_graph=True)
+        assert made[0]() is None
+    finally:
+        gc.enable()
+
+
+def test_hooks_see_what_is_saved_and_both_orders_use_what_they_return(node):
+    def pack(tensor):
+        packed.append(values(tensor))
+        return tensor.numpy()
+
+    x, packed = leaf([0, 2]), []
+    with saved_tensors_hooks(pack, paddle.to_tensor):
+        out = zoo.c_cube(x) + zoo.exp(x * 0)
+    assert packed == [[0, 2], [1, 1]]
+    (first,) = paddle.grad(out, x, create_graph=True)
+    assert values([first, *paddle.grad(first, x)]) == [[0, 12], [0, 12]]
+
+
+@pytest.mark.parametrize("use_reentrant", [True, False])
+def test_recompute_frees_what_an_op_saves(node, use_reentrant):
+    (exp, made), x = exp_spy(), leaf([0, 0])
+    out = recompute(lambda x: exp(x) + 1, x, use_reentrant=use_reentrant, preserve_rng_state=False)
+    assert made[0]() is None
+    out.sum().backward()
+    assert (len(made), values(x.grad)) == (2, [1, 1])
+
+
+def test_a_double_gradient_reaches_a_retained_output(node):
+    def grads(exp):
+        x = leaf([0, 1])
+        out = exp(x)
+        out.retain_grads()
+        (first,) = paddle.grad(out, x, create_graph=True)
+        (3 * first).backward()
+        return np.array(values([out.grad, x.grad]))
+
+    assert grads(zoo.exp) == pytest.approx(grads(paddle.exp))
+
+
+def test_a_derived_gradient_goes_to_any_order_and_only_when_asked(node):
+    op = declare(opsdk.elementwise("out = x * x * x * x;")).DeriveGrad().Build()
+    x = leaf([2])
+    derivative, found = op(x), []
+    for _ in range(3):
+        (derivative,) = paddle.grad(derivative, x, create_graph=True)
+        found += values(derivative)
+    op(x).backward()
+    assert (found, x.grad.stop_gradient) == ([32, 48, 48], True)
+
+
+def test_an_in_place_op_leaves_the_grad_that_paddles_own_does(node):
+    def grads(scale_):
+        x, y = paddle.to_tensor([1.0, 2.0]), leaf([10, 20])
+        scale_(x, y).backward()
+        return values([x, x.grad, y.grad])
+
+    assert grads(zoo.scale_) == grads(paddle.Tensor.multiply_) == [[10, 40], [10, 20], [1, 2]]
+
+
+def test_integers_are_differentiated_if_they_are_asked_to_be(node):
+    x = paddle.to_tensor([1, 2], stop_gradient=False)
+    zoo.multiply(x, 3).backward()
+    assert values(x.grad) == [3, 3]
+
+
+def test_a_gradient_with_spare_axes_of_one_is_not_summed(node):
+    x = leaf([1, 2])
+    zoo.multiply(x, paddle.to_tensor([[10.0, 20.0]])).backward()
+    assert values(x.grad) == [10, 20]
+
+
+def test_a_saved_constant_and_an_unused_output_reach_the_grad_op(node):
+    grad = make_op(lambda n, a, b: n * a + b, ["N", Grad("A"), Grad("B")], [Grad("X")])
+    op = declare(lambda x: (x, x, np.full_like(x, 5)), outputs=["A", "B", "N"])
+    x = leaf([1])
+    op.SetNonDifferentiable(["N"]).SetGradOp(grad).Build()(x)[0].backward()
+    assert values(x.grad) == [5]
+
+
+@pytest.mark.once
+def test_with_no_compiler_only_a_whole_graph_is_refused(tmp_path):
+    (script := tmp_path / "script.py").write_text("""if True:
+        import opsdk, paddle
+
+        def function(x):
+            return opsdk.ops.sum([x, x]) * 3
+
+        x = paddle.to_tensor([1.0], stop_gradient=False)
+        function(x).backward()
+        paddle.jit.to_static(function)(x).backward()
+        print(x.grad.tolist())
+        paddle.jit.to_static(function, full_graph=True)(x)
+    """)
+    done = run_python(script, check=False, CC="absent", CXX="absent", MIN_GRAPH_SIZE="0")
+    assert done.stdout.strip() == "[12.0]"
+    assert "sum: a static program needs" in done.stderr
+    assert "needs a C++ compiler" in done.stderr
+
+
+def test_the_second_order_passes_through_several_inputs(node):
     x, y = leaf([1, 2]), leaf([10, 20])
     (first,) = paddle.grad((opsdk.ops.sum([zoo.c_cube(x), y]) ** 2).sum(), x, create_graph=True)
     assert values(paddle.grad(first.sum(), [x, y])) == [[150, 960], [6, 24]]
 
 
-def test_only_what_can_have_a_gradient_is_tracked():
+def test_only_what_can_have_a_gradient_is_tracked(node):
     weight = paddle.create_parameter([2], "float32")
     (y,), total, count = zoo.spread([weight])
     assert [each.stop_gradient for each in (y, total, count)] == [False, False, True]

@@ -1,154 +1,98 @@
-"""Giving outputs that have been computed their place in Paddle's graph.
+"""Giving outputs that have been computed their place in Paddle's dynamic graph.
 
-A PyLayer is the only way in, and has three flaws that shape this file:
+Their node is one of Paddle's own, from the host library, or else a PyLayer. Either is made by
 
-- `paddle.grad` wants None for each input that it was not asked about, and does not say which those
-  are. So a node has one input: several meet in a token, and collect their gradients later.
-- One that saves its own output is never freed. So outputs are saved detached, and are attached
-  again for a second order.
-- `backward()` frees its context, even with retain_graph, and a second pass would crash on it.
+    attach(differentiate, state, inputs, outputs, saved, constant)
+
+where the last two are a `Backward`'s lists of positions. In a backward pass the node calls
+
+    differentiate(state, saved tensors, the outputs' gradients or None, likes)
+
+with a `Like` for each input that needs a gradient, None for any other, and one for each output.
 """
 
-import weakref
+import sys
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from typing import TypeAlias
 
 import paddle
 from paddle import Tensor
-from paddle.autograd import PyLayer, PyLayerContext
+from paddle.base import core
 
-from opsdk.errors import PreconditionNotMetError
-from opsdk.frameworks.backward import Apply, backward_of, summed_axes
+from opsdk.errors import CompileError, OpWarning
+from opsdk.frameworks.backward import Apply, Backward, backward_of, summed_axes
+from opsdk.frameworks.paddle import host, pylayer
 from opsdk.frameworks.pure import PureCall
 from opsdk.runtime.flat import Flat
 
+Like: TypeAlias = tuple[list[int], int]
+"""A tensor's shape, and the number of its dtype."""
 
-@dataclass(frozen=True)
-class _Node:
-    differentiate: Callable[..., Tensor]
-    outputs: Sequence[Tensor]
-    constant: Sequence[Tensor] = ()
-
-
-class Opsdk(PyLayer):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: PyLayerContext, source: Tensor, node: _Node) -> tuple[Tensor, ...]:
-        ctx.differentiate = node.differentiate
-        ctx.mark_non_differentiable(*node.constant)
-        return tuple(node.outputs)
-
-    @staticmethod
-    def backward(ctx: PyLayerContext, *grads: Tensor) -> Tensor:
-        return ctx.differentiate(*grads)
-
-
-def _attached(source: Tensor, node: _Node) -> Sequence[Tensor]:
-    outputs = Opsdk.apply(source, node)
-    return outputs if isinstance(outputs, tuple | list) else [outputs]
+_DTYPES = {int(dtype): dtype for dtype in core.DataType.__members__.values()}
 
 
 def record(
     apply: Apply, call: PureCall, tensors: list[Tensor], outputs: Flat[Tensor]
 ) -> Flat[Tensor]:
-    tape = _Tape(apply, call, tensors, outputs)
-    source = tensors[tape.only] if tape.token is None else tape.token
-    return Flat(outputs.slots, tape.attach(source, outputs.tensors))
+    backward = backward_of(call, outputs.slots)
+    if backward.constant:
+        backward.warn_of_constants(outputs.tensors, pylayer.is_inexact)
+    state = apply, call, backward
+    _attacher()(state, tensors, outputs.tensors, backward.saved, backward.constant)
+    return outputs
 
 
-class _Tape:
-    """What one call keeps for its backward pass."""
-
-    def __init__(
-        self, apply: Apply, call: PureCall, tensors: list[Tensor], outputs: Flat[Tensor]
-    ) -> None:
-        self._apply, self._call = apply, call
-        self._backward = backward = backward_of(call, outputs.slots)
-        if backward.constant:
-            backward.warn_of_constants(outputs.tensors, _is_inexact)
-        self._inputs = [tensors[index] for index in backward.saved if index < len(tensors)]
-        self._read = [index - len(tensors) for index in backward.saved if index >= len(tensors)]
-        self._outputs = [output.detach() for output in outputs.tensors] if self._read else []
-        self._versions = [each.inplace_version for each in self._saved(self._outputs)]
-        self._likes = {
-            index: (tensor.shape, tensor.dtype)
-            for index, tensor in enumerate(tensors)
-            if not tensor.stop_gradient
-        }
-        self._waiting: dict[int, Tensor] = {}
-        self._ready: dict[int, Tensor] = {}
-        self.only = min(self._likes)
-        self.token = None
-        if len(self._likes) > 1 or self._read:
-            nodes = {
-                index: _Node(partial(_collect, self._ready, index), [paddle.zeros([])])
-                for index in self._likes
-            }
-            self.token = paddle.add_n([_attached(tensors[n], it)[0] for n, it in nodes.items()])
-            self.token._register_grad_hook(partial(_hand_over, self._waiting, self._ready))
-
-    def attach(self, source: Tensor, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        constant = [
-            output
-            for index, output in enumerate(outputs)
-            if index in self._backward.constant or not _is_inexact(output)
-        ]
-        node = _Node(self._differentiate, outputs, constant)
-        guard = partial(_refuse_if_spent, self._call.op.name, weakref.ref(node.differentiate))
-        attached = _attached(source, node)
-        for output in attached:
-            if not output.stop_gradient:
-                output._register_grad_hook(guard)
-        return attached
-
-    def _saved(self, outputs: Sequence[Tensor]) -> list[Tensor]:
-        return [*self._inputs, *(outputs[index] for index in self._read)]
-
-    def _differentiate(self, *grads: Tensor) -> Tensor:
-        name, outputs = self._call.op.name, self._outputs
-        if self._versions != [each.inplace_version for each in self._saved(outputs)]:
-            raise PreconditionNotMetError(
-                f"{name}: a tensor that its grad op needs has been modified in place since the call"
-            )
-        if outputs and paddle.is_grad_enabled():
-            outputs = list(self.attach(self.token, [output.detach() for output in outputs]))
-        found = self._backward(self._apply, self._call, self._saved(outputs), grads)
-        fitted = {index: _fitted(name, found[index], *like) for index, like in self._likes.items()}
-        if self.token is None:
-            return fitted[self.only]
-        for index, grad in fitted.items():
-            if grad is not None:
-                earlier = self._waiting.get(index)
-                self._waiting[index] = grad if earlier is None else earlier + grad
-        return paddle.zeros([])
+@cache
+def _attacher() -> Callable[..., object]:
+    library = host.attempt()
+    if isinstance(library, host.Host):
+        run = partial(core.eager._run_custom_op, "opsdk", None, None, False)
+        return partial(library.attach, run, _differentiate_in_engine)
+    if isinstance(library, CompileError):
+        message = f"Paddle's gradients go through PyLayers, as opsdk's operator failed: {library}"
+        warnings.warn(message, OpWarning, stacklevel=4)
+    return partial(pylayer.attach, _differentiate)
 
 
-def _is_inexact(tensor: Tensor) -> bool:
-    return bool(tensor.is_floating_point() or tensor.is_complex())
+def _differentiate_in_engine(*args: object) -> list[Tensor | None]:
+    """An operator's kernel is not told of `create_graph`, and would record every pass."""
+    engine_caller = sys._getframe(1)
+    was_enabled = core._has_grad()
+    core._set_has_grad(was_enabled and engine_caller.f_locals.get("create_graph") is True)
+    try:
+        return _differentiate(*args)
+    finally:
+        core._set_has_grad(was_enabled)
 
 
-def _hand_over(waiting: dict[int, Tensor], ready: dict[int, Tensor], token_grad: Tensor) -> None:
-    """A pass may leave some gradients uncollected, and those must not count in the next."""
-    ready.clear()
-    ready.update(waiting)
-    waiting.clear()
+def _differentiate(
+    state: tuple[Apply, PureCall, Backward],
+    saved: Sequence[Tensor],
+    grads: Sequence[Tensor | None],
+    likes: Sequence[Like | None],
+) -> list[Tensor | None]:
+    apply, call, backward = state
+    input_count = len(likes) - len(grads)
+    filled = [
+        _zeros(like) if grad is None and at not in backward.constant else grad
+        for at, (grad, like) in enumerate(zip(grads, likes[input_count:], strict=True))
+    ]
+    found = backward(apply, call, saved, filled)
+    return [
+        None if grad is None or like is None else _fitted(call.op.name, grad, like)
+        for grad, like in zip(found, likes, strict=False)
+    ]
 
 
-def _collect(ready: dict[int, Tensor], index: int, token_grad: Tensor) -> Tensor:
-    return ready.pop(index, None)
+def _zeros(like: Like) -> Tensor:
+    return paddle.zeros(like[0], _DTYPES[like[1]], device="cpu")
 
 
-def _refuse_if_spent(name: str, context: Callable[[], object], grad: Tensor) -> None:
-    if context() is None:
-        raise PreconditionNotMetError(
-            f"{name}: Paddle lets backward() pass through a call only once; add the losses up "
-            "first, or use paddle.grad(..., retain_graph=True)"
-        )
-
-
-def _fitted(name: str, grad: Tensor, shape: list[int], dtype: paddle.dtype) -> Tensor:
-    if grad is None:
-        return None
+def _fitted(name: str, grad: Tensor, like: Like) -> Tensor:
+    shape, dtype = like[0], _DTYPES[like[1]]
     if grad.shape != shape:
-        grad = grad.sum(summed_axes(name, tuple(shape), tuple(grad.shape))).reshape(shape)
+        axes = summed_axes(name, tuple(shape), tuple(grad.shape))
+        grad = (grad.sum(axes) if axes else grad).reshape(shape)  # No axes would mean all.
     return grad if grad.dtype == dtype else grad.astype(dtype)
