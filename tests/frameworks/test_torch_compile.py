@@ -10,7 +10,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 import opsdk
 from frameworks import zoo
-from frameworks.torch_model import Block, layer_inputs, layers, leaf, moments, with_gradients
+from frameworks.torch_model import Block, layers, leaf, moments, with_gradients
 from opsdk import ops
 from opsdk.frameworks.torch import register
 from support import declare, require_runtime, run_python, values
@@ -65,8 +65,7 @@ def test_derived_ops_compile_with_their_gradients(backend):
     counter = CompileCounterWithBackend(backend)
     fast = compiled(function, counter, dynamic=True)
     for rows in 4, 7:
-        inputs = layer_inputs(rows)
-        inputs = *inputs["rms_norm"], inputs["cross_entropy"][1]
+        inputs = leaf(rows, 3, 8), leaf(8), torch.randint(8, (rows, 3))
         close(with_gradients(fast, *inputs), with_gradients(function, *inputs))
     assert counter.frame_count == 1
 
