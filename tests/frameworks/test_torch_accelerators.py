@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
 from torch._lazy import ts_backend
 from torch._subclasses import FakeTensorMode
 from torch.func import grad, hessian
@@ -12,12 +14,17 @@ import opsdk
 from frameworks import zoo
 from frameworks.torch_model import Calling, layer_inputs, layers, moments, rounded, with_gradients
 from opsdk import ops
-from opsdk.frameworks.torch import register
+from opsdk.frameworks.torch import decomposed, register
 from support import make_op
 
 pytestmark = pytest.mark.once
 close = torch.testing.assert_close
 every_layer = pytest.mark.parametrize("name", layer_inputs(1))
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +41,6 @@ def assert_acts_as_on_cpu(_lazy_backend):
         assert {each.device.type for each in actual} == {"lazy"}
         close([each.cpu() for each in actual], list(function(*inputs)))
 
-    torch.manual_seed(0)
     with torch.autograd.set_multithreading_enabled(False):  # It has no thread for a late device.
         yield check
 
@@ -87,6 +93,39 @@ def test_a_layer_and_its_grad_op_become_pytorchs_operators_on_cuda(name):
     made = [node.meta["val"] for node in traced.graph.nodes if node.op == "call_function"]
     assert {each.device.type for each in made if torch.is_tensor(each)} == {"cuda"}
     assert namespaces(traced.graph) == {"aten"}
+
+
+def compiled(function, graphs):
+    def keep(graph, inputs):
+        graphs.append(graph.graph)
+        return make_boxed_func(graph.forward)
+
+    torch.compiler.reset()
+    backend = aot_autograd(fw_compiler=keep)
+    return torch.compile(function, backend=backend, fullgraph=True, dynamic=True)
+
+
+def test_a_compiler_gets_operators_that_it_can_fuse():
+    graphs, inputs = [], layer_inputs(4)["layer_norm"]
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        out = compiled(lambda *args: layers.layer_norm(*args), graphs)(*on_cuda(inputs))
+    assert (out.shape, out.device.type) == (inputs[0].shape, "cuda")
+    assert list(map(namespaces, graphs)) == [{"aten"}]
+
+
+def test_compiled_gradients_are_the_grad_ops(monkeypatch):
+    """PyTorch differentiates no fake CUDA tensor and compiles no lazy one, so the CPU stands in."""
+
+    def function(x, weight):
+        return rounded(layers.rms_norm(x, weight)) * x
+
+    graphs = []
+    monkeypatch.setattr(decomposed, "needs_accelerator", lambda overload, tensors: True)
+    fast = compiled(function, graphs)
+    for rows in 4, 7:
+        inputs = layer_inputs(rows)["rms_norm"]
+        close(with_gradients(fast, *inputs), with_gradients(function, *inputs))
+    assert list(map(namespaces, graphs)) == [{"aten"}, {"aten"}]
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])

@@ -14,6 +14,7 @@ from functorch.compile import make_boxed_func
 from torch import distributed
 from torch._dynamo.backends.common import aot_autograd
 from torch.distributed.tensor import (
+    DeviceMesh,
     DTensor,
     Partial,
     Replicate,
@@ -159,12 +160,24 @@ def a_gather_comes_with_a_warning():
         with pytest.warns(OpWarning) as seen:
             actual = with_gradients(op, *(spread(x, it) for it in placements))
         assert reason in str(seen[0].message)
+        assert seen[0].filename.endswith("torch_model.py")
         close(actual, with_gradients(op, *[x] * len(placements)))
     close(zoo.py_cube(spread(x, WHOLE)), x**3)
 
 
 @check
-def a_plain_tensor_is_refused():
+def a_process_outside_the_mesh_computes_nothing():
+    first, x = DeviceMesh("cpu", [0]), torch.randn(4, 3)
+    for op in layers.softmax, zoo.py_cube:
+        out = op(distribute_tensor(x, first, [ROWS if op is layers.softmax else WHOLE]))
+        assert out.shape == x.shape
+        assert out.to_local().tolist() == ([] if rank else op(x).tolist())
+
+
+@check
+def a_plain_tensor_and_an_out_that_needs_a_gather_are_refused():
+    with pytest.raises(ValueError, match=r"c_cube: .* gathered for out"):
+        zoo.c_cube(spread(torch.ones(2)), out=spread(torch.ones(2), WHOLE))
     with pytest.raises(ValueError, match="rms_norm: 'weight' is a plain tensor among DTensors"):
         layers.rms_norm(spread(torch.ones(2, 3)), torch.ones(3))
 

@@ -58,6 +58,14 @@ class TorchAdapter(MutableAdapter):
         return not self.has_memory(tensor) or tensors.is_tracked(tensor) or tensors.is_lazy(tensor)
 
     def assign(self, target: Tensor, value: Tensor) -> None:
+        if isinstance(value, tensors.dtensor_class()) and (
+            value.placements != getattr(target, "placements", None)
+            and not all(each.is_replicate() for each in value.placements)
+        ):
+            raise InvalidArgumentError(
+                f"its result is placed as {list(value.placements)}, and would have to be gathered "
+                "for out; pass a DTensor that is placed so too"
+            )
         torch.ops.aten.copy_.default(target, value)  # The method refuses a fake CUDA tensor.
 
     def mark_changed(self, tensor: Tensor) -> None:

@@ -1,8 +1,7 @@
 """An op under `torch.vmap`."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import torch
 
@@ -10,10 +9,9 @@ from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.batching import numbers_as_arrays, one_call
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.inference import infer
+from opsdk.frameworks.torch.overloads import Run
 from opsdk.frameworks.torch.tensors import device_of, dtype_of, scalar, torch_dtype
 from opsdk.runtime.shapes import Shape, Spec
-
-Run: TypeAlias = Callable[[PureCall, Sequence[torch.Tensor]], list[torch.Tensor]]
 
 
 def map_batch(

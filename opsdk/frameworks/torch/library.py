@@ -1,9 +1,8 @@
 """Ops as operators of PyTorch's dispatcher, where its compilers, modes and transforms meet them."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -17,56 +16,13 @@ from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import batching, caches, decomposed
 from opsdk.frameworks.torch.inference import infer
+from opsdk.frameworks.torch.overloads import Overload, Run, form_of
 from opsdk.frameworks.torch.tensors import dtensor_class, is_tracked, may_hide_tangents, torch_dtype
 from opsdk.native.paddle import strict
 from opsdk.runtime.flat import Flat, Slots
-from opsdk.runtime.numbers import Number
 from opsdk.runtime.shapes import Spec
 
-_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str"}
-_READERS: dict[str, Callable[[str], Number]] = {
-    "bool": "True".__eq__,
-    "int": int,
-    "float": float,
-    "complex": complex,
-}
-
 _library = torch.library.Library("opsdk", "FRAGMENT")
-
-
-Kernel: TypeAlias = Callable[[PureCall, list[Tensor]], Sequence[Tensor]]
-
-
-class Overload:
-    """One of an operator's signatures, which converts between its arguments and a pure call."""
-
-    def __init__(self, op: Op, name: str, *, is_flat: bool) -> None:
-        self._op, self.is_flat = op, is_flat
-        schema = op.schema
-        attrs = [f"{_TYPES[it.scalar]}{'[]' * it.is_list} {it.name}_" for it in schema.attrs]
-        if is_flat:
-            inputs, returns = ["Tensor[] tensors", "str form"], "Tensor[]"
-        else:
-            inputs = [f"Tensor {slot.name}_" for slot in schema.inputs]
-            returns = f"({', '.join(['Tensor'] * len(schema.outputs))})"
-        self.suffix = ".flat" * is_flat
-        self.signature = f"({', '.join([*inputs, *attrs])}) -> {returns}"
-        _library.define(name + self.suffix + self.signature, tags=[torch.Tag.pt2_compliant_tag])
-        self.target = getattr(getattr(torch.ops.opsdk, name), "flat" if is_flat else "default")
-
-    def parsed(self, args: Sequence[Any]) -> tuple[PureCall, list[Tensor]]:
-        if self.is_flat:
-            return PureCall(self._op, *_read_form(args[1]), list(args[2:])), list(args[0])
-        count = len(self._op.schema.inputs)
-        return PureCall(self._op, tuple(range(count)), {}, list(args[count:])), list(args[:count])
-
-    def returned(self, outputs: Sequence[object]) -> object:
-        return (
-            list(outputs) if self.is_flat else outputs[0] if len(outputs) == 1 else tuple(outputs)
-        )
-
-    def kernel(self, method: Kernel) -> Callable[..., object]:
-        return lambda *args: self.returned(method(*self.parsed(args)))
 
 
 class Operator:
@@ -84,7 +40,9 @@ class Operator:
         self._may_depart = any(slot.optional for slot in schema.outputs) or strict(op) is not op
         is_plain = not any(slot.vec or slot.optional for slot in (*schema.inputs, *schema.outputs))
         self._plain_slots = tuple(range(len(schema.inputs))) if is_plain else None
-        self._overloads = [Overload(op, name, is_flat=it) for it in [False] * is_plain + [True]]
+        self._overloads = [
+            Overload(_library, op, name, is_flat=it) for it in [False] * is_plain + [True]
+        ]
         for overload in self._overloads:
             self._implement(overload)
         self.packet = getattr(torch.ops.opsdk, name)
@@ -95,7 +53,7 @@ class Operator:
         """The output tensors, flat."""
         self._admit_dtensors()
         if call.slots != self._plain_slots or call.numbers:
-            return list(self.packet.flat(list(tensors), _form(call, tensors), *call.attrs))
+            return list(self.packet.flat(list(tensors), form_of(call, tensors), *call.attrs))
         result = self.packet.default(*tensors, *call.attrs)
         return list(result) if isinstance(result, tuple | list) else [result]
 
@@ -108,7 +66,7 @@ class Operator:
 
     def _implement(self, overload: Overload) -> None:
         target = overload.target
-        kernels: dict[str, Kernel] = {
+        kernels: dict[str, Run] = {
             "CPU": self._run,
             "CompositeExplicitAutograd": decomposed.on_accelerator,
             "Autograd": partial(self._record, target),
@@ -132,13 +90,15 @@ class Operator:
             rule = partial(_dispatched, each.kernel(partial(run_sharded, self)))
             torch.library.register_torch_dispatch(each.target, kind, rule, lib=_library)
 
-    def _run(self, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+    def _run(self, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
         with named_errors(self._op.name):
             arrays = list(map(self._adapter.to_numpy, tensors))
         outputs = (call.run_as_inferred if self._may_depart else call.run)(arrays)
         return list(map(self._adapter.from_numpy, outputs.tensors))
 
-    def _record(self, target: OpOverload, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+    def _record(
+        self, target: OpOverload, call: PureCall, tensors: Sequence[Tensor]
+    ) -> list[Tensor]:
         """Like PyTorch's own operators, it serves one level of `torch.func` at a time."""
         with torch._C._AutoDispatchBelowAutograd():
             is_innermost = not torch._C._are_functorch_transforms_active()
@@ -202,20 +162,7 @@ def output_slots(call: PureCall, tensors: Sequence[Tensor]) -> Slots:
     return call.output_slots(lambda: infer(call, tensors))
 
 
-def _form(call: PureCall, tensors: Sequence[Tensor]) -> str:
-    """Exported programs store this text, such as `[["tensor", "tensor"], null, "float 0.5"]`."""
-    operands = call.operands([None] * len(tensors))
-    words = operands.map(lambda it: "tensor" if it is None else f"{type(it).__name__} {it}")
-    return json.dumps(words.nested())
-
-
-def _read_form(text: str) -> tuple[Slots, Mapping[int, Number]]:
-    words: Flat[str] = Flat.of(json.loads(text))
-    numbers = {at: word.split() for at, word in enumerate(words.tensors) if word != "tensor"}
-    return words.slots, {at: _READERS[kind](value) for at, (kind, value) in numbers.items()}
-
-
-def _fake(target: OpOverload, call: PureCall, tensors: list[Tensor]) -> list[Tensor]:
+def _fake(target: OpOverload, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
     def size(inferred: int) -> int | torch.SymInt:
         if isinstance(inferred, torch.SymInt) or inferred != -1:
             return inferred

@@ -3,11 +3,15 @@
 This lies below autograd, so a grad op comes here with DTensors as any other op does.
 """
 
+import itertools
 import math
+import os
+import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,18 +20,18 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
 
+import opsdk
 from opsdk.call.plan import Plan
 from opsdk.decomposition import RowAxes, row_axes
 from opsdk.errors import InferenceError, InvalidArgumentError, OpWarning, about
 from opsdk.frameworks.pure import PureCall
-from opsdk.frameworks.torch.batching import Run
 from opsdk.frameworks.torch.decomposed import decompose, refusing
 from opsdk.frameworks.torch.inference import plan_for
-from opsdk.runtime.call_site import call_site
-from opsdk.runtime.shapes import Shape
+from opsdk.frameworks.torch.overloads import Run
+from opsdk.frameworks.torch.tensors import torch_dtype
+from opsdk.runtime.shapes import Shape, Spec
 
-_shown: dict[Any, Any] = {}
-"""What `warnings` notes of the gathers that it has told of, so as to tell of each once."""
+_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(opsdk.__file__) + os.sep)
 
 
 class _Split(NamedTuple):
@@ -52,34 +56,37 @@ def run_sharded(run: Run, call: PureCall, given: Sequence[Tensor]) -> list[DTens
     """Return the output tensors. `run` makes the call on plain ones."""
     mesh = _common_mesh(call, given)
     tensors = [it if isinstance(it, DTensor) else replicated(it, mesh) for it in given]
-    plan = plan_for(call, tensors)
+    plan, is_member = plan_for(call, tensors), mesh.get_coordinate() is not None
     rows = _Rows.of(call, plan, tensors)
     splits = [rows and rows.split(call, tensors, dim) for dim in range(mesh.ndim)]
     if rows is None or not any(splits):
         whole = [Replicate()] * mesh.ndim
         shards = [_shard(call, at, it, whole, rows) for at, it in enumerate(tensors)]
-        return [replicated(output, mesh) for output in run(call, shards)]
+        if is_member:  # Only the kernel may know the outputs' sizes.
+            return [replicated(output, mesh) for output in run(call, shards)]
+        return [_assembled(None, mesh, whole, spec) for spec in plan.outputs.tensors]
 
     shards = [
         _shard(call, at, tensor, _placements(splits, rows.inputs[at], Replicate()), rows)
         for at, tensor in enumerate(tensors)
     ]
-    if rows.axes.uses_index:
-        with refusing(call, "keep its OPSDK_INDEX in a shard", "pass it replicated DTensors"):
-            results = decompose(call, shards, _positions(rows.whole, splits, mesh))
-    else:
-        results = run(call, shards)
-    rows.check_results(call, plan, shards, results)
+    results: Sequence[Tensor | None] = [None] * len(rows.outputs)
+    if is_member:
+        results = rows.compute(run, call, shards, splits, mesh)
     return [
-        DTensor.from_local(
-            result,
-            mesh,
-            _placements(splits, leading, Partial()),
-            shape=torch.Size(spec.shape),
-            stride=make_contiguous_strides_for(spec.shape),
-        )
+        _assembled(result, mesh, _placements(splits, leading, Partial()), spec)
         for result, leading, spec in zip(results, rows.outputs, plan.outputs.tensors, strict=True)
     ]
+
+
+def _assembled(
+    shard: Tensor | None, mesh: DeviceMesh, placements: Sequence[Placement], spec: Spec
+) -> DTensor:
+    """A process that is not in the mesh has no shard."""
+    if shard is None:
+        shard = torch.empty(0, dtype=torch_dtype(spec.dtype), device=mesh.device_type)
+    shape, strides = torch.Size(spec.shape), make_contiguous_strides_for(spec.shape)
+    return DTensor.from_local(shard, mesh, placements, shape=shape, stride=strides)
 
 
 def replicated(tensor: Tensor, mesh: DeviceMesh) -> DTensor:
@@ -93,6 +100,8 @@ class _Rows(NamedTuple):
     inputs: list[Shape]
     outputs: list[Shape]
     whole: Shape
+    specs: Sequence[Spec]
+    """The outputs in full."""
 
     @classmethod
     def of(cls, call: PureCall, plan: Plan, tensors: Sequence[Tensor]) -> "_Rows | None":
@@ -105,7 +114,7 @@ class _Rows(NamedTuple):
         outputs = [_leading(spec.shape, core) for spec, core in pairs]
         whole = tuple(torch.broadcast_shapes(*inputs))
         is_filled = axes.sums or all(leading == whole for leading in outputs)
-        return cls(axes, inputs, outputs, whole) if is_filled else None
+        return cls(axes, inputs, outputs, whole, plan.outputs.tensors) if is_filled else None
 
     def split(self, call: PureCall, tensors: Sequence[DTensor], mesh_dim: int) -> _Split | None:
         """Follow an input that is updated in place, or else the sharded one with most axes."""
@@ -118,15 +127,30 @@ class _Rows(NamedTuple):
                 return _Split(axis, leading[axis], placement)
         return None
 
-    def check_results(
-        self, call: PureCall, plan: Plan, shards: Sequence[Tensor], results: Sequence[Tensor]
+    def compute(
+        self,
+        run: Run,
+        call: PureCall,
+        shards: Sequence[Tensor],
+        splits: Sequence[_Split | None],
+        mesh: DeviceMesh,
+    ) -> list[Tensor]:
+        if self.axes.uses_index:  # Its kernel would count from 0 in each shard.
+            with refusing(call, "keep its OPSDK_INDEX in a shard", "pass it replicated DTensors"):
+                results = decompose(call, shards, _positions(self.whole, splits, mesh))
+        else:
+            results = run(call, shards)
+        if call.op.declaration.inference.shape_fn and not self.axes.sums:
+            self._check_shapes(call, shards, results)
+        return results
+
+    def _check_shapes(
+        self, call: PureCall, shards: Sequence[Tensor], results: Sequence[Tensor]
     ) -> None:
         """Refuse a shape function that gives a shard other rows than it gives the whole."""
-        if call.op.declaration.inference.shape_fn is None or self.axes.sums:
-            return
         pairs = zip(shards, self.inputs, strict=True)
         own = torch.broadcast_shapes(*(shard.shape[: len(leading)] for shard, leading in pairs))
-        for result, spec in zip(results, plan.outputs.tensors, strict=True):
+        for result, spec in zip(results, self.specs, strict=True):
             if tuple(result.shape) != (expected := (*own, *spec.shape[len(own) :])):
                 error = InferenceError(
                     f"its shape function gave a shard the shape {tuple(result.shape)}, and not "
@@ -191,8 +215,15 @@ def _shard(
             f"and has to be gathered, as {reason}. "
             f"If this is meant, first redistribute it to {list(wanted)}"
         )
-        warnings.warn_explicit(message, OpWarning, *call_site(), registry=_shown)
+        _warn(message)
     return tensor.redistribute(placements=wanted).to_local()
+
+
+def _warn(message: str) -> None:
+    """Warn at the caller's line, which lies beyond PyTorch's dispatcher."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    inner = itertools.takewhile(lambda file: file.startswith(_LIBRARIES), files)
+    warnings.warn(message, OpWarning, stacklevel=len(list(inner)) + 1)
 
 
 def _moved_shard(tensor: DTensor, wanted: Sequence[Placement]) -> Shard | None:
