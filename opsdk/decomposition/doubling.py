@@ -1,6 +1,7 @@
 """A scan in as many steps as its length has bits. Each doubles how far back an element reaches."""
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import TypeAlias
 
 from opsdk.compiler.c_types import BOOL
@@ -15,20 +16,17 @@ Combine: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 def scanned(library: Library, parts: Sequence[Array], count: Size, combine: Combine) -> list[Array]:
     """Scan along the last axis. A length that is a symbol takes as many steps as it may need."""
-    step = _by_slices if isinstance(count, int) else _by_gathers
-    arrays = [_with_length(library, part, count) for part in parts]
-    for shift in (1 << k for k in range(_MOST_STEPS)):
-        if library.is_natural(shift - count):
-            break
-        arrays = step(library, arrays, shift, combine)
-    return arrays
+    xp, powers = library.xp, (1 << k for k in range(_MOST_STEPS))
+    shifts = [shift for shift in powers if not library.is_natural(shift - count)]
+    if not isinstance(count, int):
+        shape = broadcast_shape((count,), *(part.shape for part in parts))
+        arrays = [xp.broadcast_to(part, shape) for part in parts]
+        return library.repeated(partial(_by_gathers, library, combine), arrays, shifts)
+    arrays = [xp.broadcast_to(part, (*part.shape[:-1], count)) for part in parts]
+    return reduce(partial(_by_slices, library, combine), shifts, arrays)
 
 
-def _with_length(library: Library, array: Array, count: Size) -> Array:
-    return library.xp.broadcast_to(array, (*array.shape[:-1], count))
-
-
-def _by_slices(library: Library, arrays: list[Array], shift: int, combine: Combine) -> list[Array]:
+def _by_slices(library: Library, combine: Combine, arrays: list[Array], shift: int) -> list[Array]:
     xp, rest = library.xp, arrays[0].shape[-1] - shift
 
     def joined(old: Array, new: Array) -> Array:
@@ -40,7 +38,7 @@ def _by_slices(library: Library, arrays: list[Array], shift: int, combine: Combi
     return list(map(joined, arrays, combine(pairs)))
 
 
-def _by_gathers(library: Library, arrays: list[Array], shift: int, combine: Combine) -> list[Array]:
+def _by_gathers(library: Library, combine: Combine, arrays: list[Array], shift: int) -> list[Array]:
     """A compiler allows no slice that may be longer than its array."""
     xp, places = library.xp, library.arange(arrays[0].shape[-1])
     is_done = places < shift

@@ -189,8 +189,12 @@ class Printer:
         return scattered(self.layout, kind, value, over, at, nothing)
 
     def _cumsum(self, value: Value, axis: Node) -> Value:
-        array, axes = self.layout.ending_in(value, axis)
-        return Value(self._library.xp.cumulative_sum(array, axis=-1, dtype=array.dtype), axes)
+        library, value = self._library, self.layout.ending_in(value, axis)
+        zero = library.scalar(0, library.dtype_of(value.array))
+        array, axes = self.layout.occupied(value, (axis,), zero)  # JAX wants to be sure of one.
+        sums = library.xp.cumulative_sum(array, axis=-1, dtype=array.dtype)
+        is_padded = array is not value.array
+        return Value(library.slice(sums, 0, self._known.length(axis)) if is_padded else sums, axes)
 
     def _prefix(self, prefix: Prefix, parts: Sequence[Value]) -> list[Value]:
         def combine(arrays: Sequence[Array]) -> list[Array]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from opsdk.compiler.tensors import Kind
-from opsdk.decomposition.libraries.portable import Array, Library, Size
+from opsdk.decomposition.libraries.portable import Array, Library, Size, Step
 from opsdk.dtypes import DType
 
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
@@ -74,3 +74,12 @@ class Jax(Library):
             return getattr(row.at[at], _UPDATES[kind])(own, mode="promise_in_bounds")
 
         return jnp.vectorize(one_row, signature="(n),(k),(k)->(n)")(start, index, values)
+
+    def repeated(self, step: Step, arrays: list[Array], shifts: Sequence[int]) -> list[Array]:
+        """A loop compiles quickly, and skips the steps that a call's length does not need."""
+
+        def body(state: list[Array], shift: Array) -> tuple[list[Array], None]:
+            is_needed = shift < jnp.asarray(state[0].shape[-1])
+            return jax.lax.cond(is_needed, step, lambda same, _: same, state, shift), None
+
+        return list(jax.lax.scan(body, arrays, jnp.asarray(shifts, jnp.int32))[0])

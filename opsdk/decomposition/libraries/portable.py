@@ -1,7 +1,7 @@
 """What a decomposition needs of an array library, in terms of the array API standard alone."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar, TypeAlias
 
 import array_api_compat
@@ -15,6 +15,7 @@ from opsdk.errors import InvalidArgumentError
 Array: TypeAlias = Any
 Size: TypeAlias = Any
 """An int, or a compiler's symbol for one. Ask `Library.is_natural`, and never compare it."""
+Step: TypeAlias = Callable[[list[Array], int], list[Array]]
 
 
 def is_one(size: Size) -> bool:
@@ -146,6 +147,10 @@ class Library:
         hits = index[..., None, :] == self.arange(start.shape[-1])[:, None]
         spread = self.xp.where(hits, values[..., None, :], start[..., None])
         return self.reduce(kind, spread, (-1,))
+
+    def repeated(self, step: Step, arrays: list[Array], shifts: Sequence[int]) -> list[Array]:
+        """Take a step for each shift. One that is as long as the last axis changes nothing."""
+        return reduce(step, shifts, arrays)
 
     def reduce(self, kind: Kind, array: Array, axes: tuple[int, ...]) -> Array:
         if kind == "sum":

@@ -1,6 +1,7 @@
 """PyTorch. Its operations are chosen to leave sizes symbolic, and for ONNX to have them."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from opsdk.compiler.c_types import DOUBLE, INDEX
+from opsdk.compiler.c_types import DOUBLE, FLOAT, INDEX, converted
 from opsdk.compiler.tensors import Kind
 from opsdk.decomposition.libraries.portable import Array, Library, Size, is_one
 from opsdk.dtypes import HALF, DType
@@ -16,6 +17,7 @@ from opsdk.dtypes import HALF, DType
 _SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 # The exporter has no translation of these, or one that is wrong near 0.
 _NOT_IN_ONNX = ("atan2", "copysign", "expm1", "hypot", "lgamma", "log1p")
+_SAFE_EXPONENT = 100
 _salts = itertools.count(1 << 41)
 
 
@@ -46,11 +48,23 @@ class Torch(Library):
         return dtype != DOUBLE or self.device.type != "mps"  # type: ignore[attr-defined]
 
     def scalar(self, number: object, dtype: DType) -> Array:
-        """Only arithmetic keeps a float a symbol, or keeps the exporter from rounding it."""
-        is_exported = self._is_for_onnx and dtype == DOUBLE and isinstance(number, float)
-        if is_exported or isinstance(number, torch.SymFloat):
+        if isinstance(number, torch.SymFloat):  # Only arithmetic keeps it a symbol.
             return self.scalar(1, dtype) * number
+        if self._is_for_onnx and dtype == DOUBLE and not _is_single(number):
+            return self._of_singles(number)
         return torch.scalar_tensor(number, dtype=self.native(dtype), device=self.device)
+
+    def _of_singles(self, number: Any) -> Array:
+        """The exporter rounds each constant to a float32, but then folds their sum in double."""
+        rest, exponent = math.frexp(number)
+        total = self.scalar(0, DOUBLE)
+        while rest:
+            part = float(np.float32(rest))
+            total, rest = total + self.scalar(part, DOUBLE), rest - part
+        while exponent:
+            step = max(-_SAFE_EXPONENT, min(exponent, _SAFE_EXPONENT))
+            total, exponent = total * self.scalar(2.0**step, DOUBLE), exponent - step
+        return total
 
     def arange(self, count: Size) -> Array:
         return torch.arange(count, device=self.device)
@@ -114,3 +128,9 @@ class Torch(Library):
         if kind == "sum":
             return torch.scatter_add(start, -1, index, values)
         return torch.scatter_reduce(start, -1, index, values, f"a{kind}")
+
+
+def _is_single(number: object) -> bool:
+    """Whether a float32 holds it, as far as that can be told."""
+    is_plain = isinstance(number, float) and math.isfinite(number)
+    return not is_plain or converted(number, FLOAT) == number  # type: ignore[arg-type]
