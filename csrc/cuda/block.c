@@ -236,6 +236,14 @@ void opsdk_cuda_note_rounding(void) {
                         __builtin_return_address(0));
 }
 
+/* The compiler calls this before an integer division that would crash the process. */
+__attribute__((visibility("default"))) void __ubsan_handle_divrem_overflow(
+    const opsdk_cuda_site *site) {
+  if (running)
+    opsdk_cuda_stop("an integer division by zero", ", to which a GPU gives an arbitrary result",
+                    *site);
+}
+
 void opsdk_cuda_stop(const char *why, const char *detail, opsdk_cuda_site site) {
   if (running)
     block_fail(running, "crash", "thread " INDEX " stopped at " SITE ": %s%s",

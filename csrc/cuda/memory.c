@@ -141,7 +141,9 @@ void *opsdk_cuda_allocate(const opsdk_cuda_library *library, size_t nbytes, bool
   }
   unlock();
   if (!area) return NULL;
-  if (library->probes()) declare(area, library->probes());
+  if (library->probes()) /* A later call cannot tell what this one has set. */
+    library->probes()->region(area->data, nbytes, 1, area->label,
+                              area->flags | (is_mapped ? 0 : OPSDK_REGION_UNSET));
   return area->data;
 }
 

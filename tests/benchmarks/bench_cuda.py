@@ -1,4 +1,4 @@
-"""CUDA on the simulated gpu: barriers, checks, builds, and Numba's simulator on the same kernels."""
+"""CUDA on the simulated gpu: barriers, checks, builds, and Numba's simulator as a peer."""
 
 import math
 import os

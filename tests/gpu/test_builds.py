@@ -57,7 +57,9 @@ def test_what_is_not_simulated_is_refused_by_name_and_line(
         assert f"{tmp_path}/k.cu:{line}:" in str(raised.value)
 
 
-@pytest.mark.parametrize("statement", ["*out = nothing", "kernel<<<1, 1>>(out)", "__shared__ what a[2]"])
+@pytest.mark.parametrize(
+    "statement", ["*out = nothing", "kernel<<<1, 1>>(out)", "__shared__ what a[2]"]
+)
 def test_a_mistake_is_reported_at_the_authors_line(tmp_path, statement):
     with pytest.raises(CompileError, match=r"k\.cu:4:.* error"):
         answer(write(tmp_path, statement))

@@ -22,6 +22,7 @@ ALWAYS_FOUND = {
     "beyond_launch_bounds": ("launch", "__launch_bounds__"),
     "too_tall_a_grid": ("launch", "at most 65535"),
     "too_much_shared_memory": ("launch", "cudaFuncSetAttribute"),
+    "divides_by_zero": ("crash", "division by zero"),
     "fails_an_assertion": ("crash", r"block \(1, 0, 0\).*blockIdx.x == 0"),
 }
 FOUND_BY_THE_SANITIZER = {
@@ -29,6 +30,7 @@ FOUND_BY_THE_SANITIZER = {
     "counts_on_lockstep": ("race", "'sums'.*__syncwarp"),
     "reuses_cubs_storage": ("race", "'storage'"),
     "reads_unset_shared_memory": ("uninitialised", "element 60 of the shared array 'staged'"),
+    "counts_on_zeroed_memory": ("uninitialised", "the memory allocated at"),
     "overruns_a_shared_array": ("out_of_bounds", "element 63 of the shared array 'first'"),
     "asks_for_elements_not_bytes": ("out_of_bounds", "element 16 of the shared array 'staged'"),
     "has_no_guard": ("out_of_bounds", "element 64 of the output"),
@@ -37,7 +39,7 @@ FOUND_BY_THE_SANITIZER = {
     "device_reads_the_host": ("out_of_bounds", "host"),
     "device_reads_the_hosts_stack": ("out_of_bounds", "host"),
     "copies_too_much": ("out_of_bounds", "past its end"),
-    "divides_by_zero": ("crash", "division by zero"),
+    "overflows_its_stack": ("crash", "SIGSEGV|stack"),
     "forgets_the_tail": ("unwritten_output", r"\[60\]"),
 }
 EXPECTED = ALWAYS_FOUND | FOUND_BY_THE_SANITIZER
@@ -75,3 +77,7 @@ def test_a_wait_for_a_later_block_is_an_error_and_no_hang(run):
 def test_what_is_harmless_or_accepted_is_no_fault(run, name):
     with opsdk.sanitize():
         assert run(FAULTS.name, name, X).tolist() == (2 * X).tolist()
+
+
+def test_a_thread_that_waits_on_a_volatile_lets_the_others_run(run):
+    assert run(FAULTS.name, "waits_on_a_volatile", X).tolist() == (2 * X).tolist()

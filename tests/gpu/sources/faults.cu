@@ -41,6 +41,22 @@ KERNEL(fails_an_assertion, float, 2, 32) {
   assert(blockIdx.x == 0);  // fails_an_assertion
 }
 
+KERNEL(divides_by_zero, float, 1, 64) {
+  out[threadIdx.x] = n / int(threadIdx.x + x[0] - x[0]);  // divides_by_zero
+}
+
+KERNEL(waits_on_a_volatile, float, 1, 64) {
+  __shared__ volatile int turn;
+  if (threadIdx.x == 0) turn = 63;
+  __syncthreads();
+  int seen;
+  do {
+    seen = turn;
+  } while (seen != threadIdx.x);
+  out[threadIdx.x] = 2 * x[threadIdx.x];
+  turn = seen - 1;
+}
+
 // The rest need the sanitizer.
 
 KERNEL(blocks_share_an_output, float, 2, 64) {
@@ -108,12 +124,26 @@ HOST(device_reads_the_hosts_stack, float) {
   copy<<<1, n>>>(zeros, out);
 }
 
+__global__ void adding(const float *x, float *sums) {
+  sums[threadIdx.x] += x[threadIdx.x];  // counts_on_zeroed_memory
+}
+
+HOST(counts_on_zeroed_memory, float) {
+  float *sums;
+  cudaMalloc(&sums, n * sizeof *sums);
+  adding<<<1, n>>>(x, sums);
+  cudaMemcpy(out, sums, n * sizeof *sums, cudaMemcpyDeviceToDevice);
+  cudaFree(sums);
+}
+
 HOST(copies_too_much, float) {
   cudaMemcpy(out, x, n * sizeof(double), cudaMemcpyDeviceToDevice);  // copies_too_much
 }
 
-KERNEL(divides_by_zero, float, 1, 64) {
-  out[threadIdx.x] = n / int(threadIdx.x + x[0] - x[0]);  // divides_by_zero
+__device__ float descend(float depth) { return depth < 0 ? 0 : sinf(descend(depth + 1)); }
+KERNEL(overflows_its_stack, float, 1, 64) {
+  __syncthreads();
+  out[threadIdx.x] = descend(x[threadIdx.x]);
 }
 
 KERNEL(forgets_the_tail, float, 1, 60) { out[threadIdx.x] = x[threadIdx.x]; }

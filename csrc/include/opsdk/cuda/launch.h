@@ -67,11 +67,12 @@ constexpr unsigned launch_bounds(unsigned threads = OPSDK_CUDA_MOST_THREADS, Mor
   if (outcome == OPSDK_CUDA_NO_DEVICE) throw NoDevice();
 }
 
-// Each thread has its own copy of the arguments.
+// Each thread has its own copy of the arguments. As on a GPU, no constructor makes it.
 template <class Body>
 void run_thread(const void *arguments) noexcept {
-  Body body = *static_cast<const Body *>(arguments);
-  body();
+  alignas(Body) char copy[sizeof(Body)];
+  __builtin_memcpy(copy, arguments, sizeof copy);
+  (*reinterpret_cast<Body *>(copy))();
 }
 
 template <class Body>

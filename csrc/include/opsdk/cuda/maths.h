@@ -8,13 +8,6 @@
 
 #include "narrowing.h"
 
-// Plain functions, so that they win over std's templates. Mixed types meet as they do in a sum.
-#define OPSDK_EXTREMES(A, B)                                                         \
-  constexpr auto min(A a, B b) { return opsdk::cuda::least<decltype(a + b)>(a, b); } \
-  constexpr auto max(A a, B b) { return opsdk::cuda::greatest<decltype(a + b)>(a, b); }
-#define OPSDK_EXTREMES_OF(A, B) \
-  OPSDK_EXTREMES(A, A) OPSDK_EXTREMES(A, B) OPSDK_EXTREMES(B, A) OPSDK_EXTREMES(B, B)
-
 namespace opsdk::cuda {
 
 // As fmin and fmax do, they prefer a number to a NaN.
@@ -45,12 +38,32 @@ inline double inverse_erf(double y) {
 
 }  // namespace opsdk::cuda
 
-OPSDK_EXTREMES_OF(int, unsigned)
-OPSDK_EXTREMES_OF(long, unsigned long)
-OPSDK_EXTREMES_OF(long long, unsigned long long)
-OPSDK_EXTREMES_OF(float, double)
-#undef OPSDK_EXTREMES_OF
+// Plain functions, so that they win over std's templates.
+#define OPSDK_EXTREMES(T)                                        \
+  constexpr T min(T a, T b) { return opsdk::cuda::least(a, b); } \
+  constexpr T max(T a, T b) { return opsdk::cuda::greatest(a, b); }
+OPSDK_EXTREMES(int)
+OPSDK_EXTREMES(unsigned)
+OPSDK_EXTREMES(long)
+OPSDK_EXTREMES(unsigned long)
+OPSDK_EXTREMES(long long)
+OPSDK_EXTREMES(unsigned long long)
+OPSDK_EXTREMES(float)
+OPSDK_EXTREMES(double)
 #undef OPSDK_EXTREMES
+
+// Two types meet as they do in a sum.
+#define OPSDK_MIXED(name)                                                                        \
+  template <                                                                                     \
+      class A, class B,                                                                          \
+      std::enable_if_t<                                                                          \
+          std::is_arithmetic_v<A> && std::is_arithmetic_v<B> && !std::is_same_v<A, B>, int> = 0> \
+  constexpr auto name(A a, B b) {                                                                \
+    return name(decltype(a + b)(a), decltype(a + b)(b));                                         \
+  }
+OPSDK_MIXED(min)
+OPSDK_MIXED(max)
+#undef OPSDK_MIXED
 
 constexpr unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 constexpr unsigned umax(unsigned a, unsigned b) { return max(a, b); }
@@ -153,4 +166,5 @@ OPSDK_CONVERSIONS(ull, unsigned long long)
 #undef OPSDK_CONVERSIONS
 #undef OPSDK_TO_INTEGER
 
+inline float __fmaf_ieee_rn(float x, float y, float z) { return fmaf(x, y, z); }
 inline float __double2float_rn(double x) { return float(x); }

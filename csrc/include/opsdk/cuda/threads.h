@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <time.h>
 
 #include <type_traits>
 
@@ -30,7 +31,7 @@ T &dynamic_shared(const char *name, Site site = {}) {
   return *static_cast<T *>(opsdk_cuda_dynamic_shared(name, itemsize, site));
 }
 
-// It joins the condition of a loop with no body, which can only be waiting for another thread.
+// It joins the condition of a loop that may be waiting for another thread.
 constexpr bool poll(Site site = {}) {
   return __builtin_is_constant_evaluated() || opsdk_cuda_poll(site);
 }
@@ -59,6 +60,8 @@ inline void __threadfence_block() { opsdk_cuda_fence(); }
 inline void __threadfence_system() { opsdk_cuda_fence(); }
 
 inline void __nanosleep(unsigned, opsdk::cuda::Site site = {}) { opsdk_cuda_poll(site); }
+
+inline long long clock64() { return clock(); }
 
 [[noreturn]] inline void __trap(opsdk::cuda::Site site = {}) {
   opsdk_cuda_stop("it called ", "__trap", site);

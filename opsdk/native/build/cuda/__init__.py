@@ -9,7 +9,7 @@ from opsdk.errors import CompileError
 from opsdk.native.build.recipe import INCLUDE_DIR, Recipe
 
 PREPROCESSOR_FLAGS = ("-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime.h", "-x", "c++")
-REWRITER = tuple(str(Path(__file__).with_name(name)) for name in ("tokens.py", "rewrite.py"))
+REWRITER = (__file__, *(str(Path(__file__).with_name(it)) for it in ("tokens.py", "rewrite.py")))
 """The files besides its sources and headers on which a library of CUDA depends."""
 
 _FLAGS = (
@@ -30,6 +30,7 @@ def with_simulator(recipe: Recipe) -> Recipe:
         recipe,
         include_dirs=(str(INCLUDE_DIR / "cuda"), *recipe.include_dirs),
         flags=(*_FLAGS, *recipe.flags),
+        compile_flags=(*recipe.compile_flags, "-fsanitize=integer-divide-by-zero"),
         libraries=(*recipe.libraries, _cuda.__file__),
     )
 

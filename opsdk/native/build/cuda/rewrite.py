@@ -5,6 +5,7 @@ Every token stays on its line. What is malformed is left as it is, for the compi
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import count, takewhile
 
 from opsdk.native.build.cuda.tokens import Token, tokenize, untokenize
 
@@ -12,7 +13,10 @@ _OURS = "::opsdk::cuda::"
 _ATTRIBUTES = ("__attribute__", "alignas")
 _STORAGE = ("static", "extern", "__shared__")
 _INLINE = ("inline", "__inline__", "__inline")
+_ASM = ("asm", "__asm", "__asm__")
+_DECLARING = ("auto", "bool", "const", "int", "unsigned")
 _STATEMENT_WORDS = ("return", "else", "do")
+_TYPE_OR_NAME = re.compile(r"\w+|::|[*&]")
 _SYMBOL_OR_NOTHING = re.compile(r'"[\w.$]*"')
 _VOID_POINTER = re.compile(r"\( (const )?void \* \)|(reinterpret|static)_cast < (const )?void \* >")
 
@@ -27,6 +31,7 @@ class _Rewriter:
         self._given = [token.text for token in tokens]  # What they were before any change.
         self._bounds = ""  # The arguments of the __launch_bounds__ of the kernel being declared.
         self._body = -1  # Where that kernel's body opens.
+        self._volatiles = {"volatile"}  # That word, and each name that has been declared with it.
 
     def run(self) -> str:
         rules: dict[str, Callable[[int], None]] = {
@@ -37,9 +42,10 @@ class _Rewriter:
             "__shared__": self._shared,
             "__noinline__": self._noinline,
             "cudaLaunchKernel": self._launch_by_pointer,
+            "volatile": self._volatile,
             "while": self._waiting_loop,
             **dict.fromkeys(_INLINE, self._repeated_inline),
-            **dict.fromkeys(("asm", "__asm", "__asm__"), self._assembly),
+            **dict.fromkeys(_ASM, self._assembly),
         }
         for index, text in enumerate(self._given):
             if rule := rules.get(text):
@@ -191,19 +197,24 @@ class _Rewriter:
             self._cut(index, end + 1)
             self._tokens[index].text = f"{_OURS}inline_ptx()"
 
+    def _volatile(self, index: int) -> None:
+        words = takewhile(_TYPE_OR_NAME.fullmatch, map(self._text, count(index)))
+        if (name := list(words)[-1]).isidentifier():
+            self._volatiles.add(name)
+
     def _waiting_loop(self, index: int) -> None:
-        """A loop with no body, or only a fence, lets other threads run."""
-        if self._text(index + 1) != "(":
+        """A loop that does nothing, or that reads what is volatile, lets other threads run."""
+        if self._text(index + 1) != "(" or self._text(index + 2) in _DECLARING:
             return
         end = self._partner(index + 1)
-        following = self._given[end + 1 : end + 7]
-        body = "".join(following).partition("}")[0] if following[:1] == ["{"] else following[0]
-        is_idle = re.fullmatch(r"\{?(continue|__threadfence\w*\(\))?;?", body)
-        ends_do = self._text(index - 1) == "}" and self._text(self._partner(index - 1) - 1) == "do"
-        declares = self._given[index + 2] in ("auto", "int", "bool", "const")
-        if is_idle and not ends_do and not declares:
+        if self._text(index - 1) == "}" and self._text(self._partner(index - 1) - 1) == "do":
+            body = self._given[self._partner(index - 1) : index]
+        else:
+            body = self._given[end + 1 : self._partner(end + 1) + 1]
+        is_idle = set(body) <= {"{", "}", ";", "continue"}
+        if is_idle or not self._volatiles.isdisjoint([*self._given[index:end], *body]):
             self._tokens[index + 1].text = "(("
-            self._tokens[end].text = f") && {_OURS}poll())"
+            self._tokens[end].text += f" && {_OURS}poll())"
 
     def _noinline(self, index: int) -> None:
         """It cannot be a macro, as the C++ library uses the word in its attributes."""
