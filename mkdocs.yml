@@ -53,6 +53,7 @@ nav:
       - tutorials/gradients.md
       - tutorials/catching-bugs.md
       - tutorials/porting.md
+      - tutorials/cuda.md
       - tutorials/shipping.md
       - tutorials/backend.md
   - Reference:
@@ -62,6 +63,7 @@ nav:
       - c-kernels.md
       - c-abi.md
       - devices.md
+      - cuda.md
       - standard-ops.md
       - frameworks.md
       - checking.md

@@ -60,7 +60,10 @@ def likely_plans(op: Op, dtype: DType, orders: int) -> Iterator[tuple[Op, list[P
 
 
 def _kernels(op: Op, root: Path) -> Iterator[tuple[CKernel, DTypeSet]]:
+    """CUDA is left out: its library is linked to the simulator of one installation."""
     for each in op.declaration.kernels:
+        if "cu" in each.kernel.formats:
+            continue
         if isinstance(each.kernel, CKernel) and each.kernel.home.is_relative_to(root):
             yield each.kernel, each.dtypes
 

@@ -70,6 +70,7 @@ CUB = {
     "block_sum": np.full(240, X.sum()),
     "block_argmax_of_first_50": np.r_[X[:50].argmax(), [0] * 239],
     "scan_in_tiles": before(X, 240),
+    "scan_with_no_template_keyword": X.cumsum(),
     "scan_with_total": X.max() - np.maximum.accumulate(X),
     "warp_classes": np.where(np.arange(240) % 16, before(X, 16), each(16, X, np.sum)),
     "differences": np.diff(X, prepend=0),
@@ -106,6 +107,7 @@ def bfloat16(x):
 
 NUMBERS = {
     "to_half": lambda a, b: a.astype("e"),
+    "assigned_to_half": lambda a, b: a.astype("f").astype("e"),
     "to_half_down": lambda a, b: half_below(a.astype("f")),
     "to_half_inward": lambda a, b: np.copysign(half_below(abs(a.astype("f"))), a),
     "to_bfloat16": lambda a, b: bfloat16(a),

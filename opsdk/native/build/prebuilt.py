@@ -24,7 +24,7 @@ from opsdk.native.build.recipe import Recipe
 
 FOLDER = "_prebuilt"
 _FORMAT = 1
-_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh")
+_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
 
 _X86_64_V3 = "avx2 bmi1 bmi2 f16c fma abm movbe"
 # For each machine its architectures, best first, with the processor's flags that each needs.

@@ -48,6 +48,16 @@ KERNEL(scan_in_tiles, int, 1, 64) {
   }
 }
 
+template <int kThreads, int kItems>
+__global__ void scan_items(const int *x, int *out) {
+  __shared__ typename cub::BlockScan<int, kThreads>::TempStorage storage;
+  int items[kItems];
+  for (int k = 0; k < kItems; ++k) items[k] = x[threadIdx.x * kItems + k];
+  cub::BlockScan<int, kThreads>(storage).InclusiveSum<kItems>(items, items);
+  for (int k = 0; k < kItems; ++k) out[threadIdx.x * kItems + k] = items[k];
+}
+HOST(scan_with_no_template_keyword, int) { scan_items<80, 3><<<1, 80>>>(x, out); }
+
 KERNEL(scan_with_total, int, 1, 240) {
   __shared__ cub::BlockScan<int, 240>::TempStorage storage;
   int value = x[threadIdx.x], most;

@@ -13,6 +13,12 @@
     out[i] = float(value);                     \
   }
 
+struct Boxed {
+  float value;
+  __device__ operator float() const { return value; }
+};
+
+EACH(assigned_to_half, half(Boxed{0}) = Boxed{float(a)})
 EACH(to_half, __double2half(a))
 EACH(to_half_down, __float2half_rd(a))
 EACH(to_half_inward, __float2half_rz(a))

@@ -51,6 +51,11 @@ struct Site : opsdk_cuda_site {
       : opsdk_cuda_site{file, line, serial} {}
 };
 
+// It joins the condition of a loop that may be waiting for another thread.
+constexpr bool poll(Site site = {}) {
+  return __builtin_is_constant_evaluated() || opsdk_cuda_poll(site);
+}
+
 [[gnu::visibility("hidden")]] inline opsdk_cuda_library library = {opsdk_probes_in_use,
                                                                    OPSDK_CUDA_USUAL_SHARED};
 

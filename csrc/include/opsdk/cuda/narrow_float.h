@@ -25,13 +25,19 @@ struct OPSDK_T {
 
   OPSDK_T() = default;
   constexpr OPSDK_T(OPSDK_RAW raw) : __x(raw.x) {}
+  OPSDK_INLINE OPSDK_T(float value) : __x(OPSDK_JOIN(opsdk_to_, OPSDK_FORMAT, )(value).bits) {}
   template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
-  OPSDK_INLINE OPSDK_T(Number value)
-      : __x(OPSDK_JOIN(opsdk_to_, OPSDK_FORMAT, )(opsdk::cuda::rounded_to_odd(value)).bits) {}
+  OPSDK_INLINE OPSDK_T(Number value) : OPSDK_T(opsdk::cuda::rounded_to_odd(value)) {}
   template <class Other, class = typename Other::opsdk_narrow>
   OPSDK_INLINE explicit OPSDK_T(Other other) : OPSDK_T(float(other)) {}
   template <class = void>
   OPSDK_INLINE OPSDK_T(const volatile OPSDK_T &other) : __x(other.__x) {}
+
+  template <class Number, std::enable_if_t<std::is_convertible_v<Number, float>, int> = 0>
+  OPSDK_INLINE OPSDK_T &operator=(Number value) {
+    __x = OPSDK_T(value).__x;
+    return *this;
+  }
   template <class = void>
   OPSDK_INLINE void operator=(OPSDK_T other) volatile {
     __x = other.__x;

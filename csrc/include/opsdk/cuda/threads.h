@@ -31,11 +31,6 @@ T &dynamic_shared(const char *name, Site site = {}) {
   return *static_cast<T *>(opsdk_cuda_dynamic_shared(name, itemsize, site));
 }
 
-// It joins the condition of a loop that may be waiting for another thread.
-constexpr bool poll(Site site = {}) {
-  return __builtin_is_constant_evaluated() || opsdk_cuda_poll(site);
-}
-
 OPSDK_NOT_SIMULATED("inline PTX") void inline_ptx() noexcept;
 
 }  // namespace opsdk::cuda

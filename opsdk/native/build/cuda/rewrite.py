@@ -17,6 +17,9 @@ _ASM = ("asm", "__asm", "__asm__")
 _DECLARING = ("auto", "bool", "const", "int", "unsigned")
 _STATEMENT_WORDS = ("return", "else", "do")
 _TYPE_OR_NAME = re.compile(r"\w+|::|[*&]")
+# With a comma, it could be two comparisons, unless the parentheses are empty.
+_TEMPLATE_CALL = re.compile(r"\w+ < ([\w:* ]+ > \(|[\w:*, ]+ > \( \))")
+_LONGEST_CALL = 16
 _SYMBOL_OR_NOTHING = re.compile(r'"[\w.$]*"')
 _VOID_POINTER = re.compile(r"\( (const )?void \* \)|(reinterpret|static)_cast < (const )?void \* >")
 
@@ -42,6 +45,8 @@ class _Rewriter:
             "__shared__": self._shared,
             "__noinline__": self._noinline,
             "cudaLaunchKernel": self._launch_by_pointer,
+            ".": self._member_template,
+            "->": self._member_template,
             "volatile": self._volatile,
             "while": self._waiting_loop,
             **dict.fromkeys(_INLINE, self._repeated_inline),
@@ -215,6 +220,12 @@ class _Rewriter:
         if is_idle or not self._volatiles.isdisjoint([*self._given[index:end], *body]):
             self._tokens[index + 1].text = "(("
             self._tokens[end].text += f" && {_OURS}poll())"
+
+    def _member_template(self, index: int) -> None:
+        """nvcc takes `object.f<N>(x)` where C++ wants `object.template f<N>(x)`."""
+        following = " ".join(self._given[index + 1 : index + _LONGEST_CALL])
+        if self._text(index + 2) == "<" and _TEMPLATE_CALL.match(following):
+            self._tokens[index].text += "template "
 
     def _noinline(self, index: int) -> None:
         """It cannot be a macro, as the C++ library uses the word in its attributes."""

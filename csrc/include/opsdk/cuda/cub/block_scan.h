@@ -50,6 +50,18 @@ class BlockScan : public detail::Collective<detail::Slots<T, detail::warps_in(kX
     ExclusiveScan(input, output, T{}, cub::Sum(), last...);
   }
 
+  // Sources may spell out how many items a thread has.
+#define OPSDK_WITH_COUNT(name)                       \
+  template <int kItems, class... Arguments>          \
+  OPSDK_INLINE void name(Arguments &&...arguments) { \
+    name(arguments...);                              \
+  }
+  OPSDK_WITH_COUNT(InclusiveScan)
+  OPSDK_WITH_COUNT(ExclusiveScan)
+  OPSDK_WITH_COUNT(InclusiveSum)
+  OPSDK_WITH_COUNT(ExclusiveSum)
+#undef OPSDK_WITH_COUNT
+
  private:
   // All that comes before some item, which may be nothing.
   struct Prefix {
