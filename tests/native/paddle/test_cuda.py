@@ -8,7 +8,8 @@ import pytest
 
 import opsdk
 from opsdk import errors, to_tensor
-from support import ROOT, assert_same_bits, run_python, values
+from opsdk.native.cuda import ask_nvcc
+from support import ROOT, assert_same_bits, require, run_python, values
 
 pytestmark = pytest.mark.once
 
@@ -154,3 +155,17 @@ def test_a_framework_knows_an_op_by_the_same_identity_with_or_without_its_cu(squ
     without = opsdk.load("square", SQUARE[:1], ["-O0"]).custom_square
     assert without is not square
     assert without.kernels[0].kernel.fingerprint() == square.kernels[0].kernel.fingerprint()
+
+
+@pytest.mark.slow
+def test_nvcc_takes_the_header_so_its_opinion_is_of_the_source(load):
+    require("nvcc")
+    halves = """
+        #include "paddle/extension.h"
+        __global__ void Halves(paddle::float16* x, paddle::bfloat16* y, paddle::complex64* z) {
+          *x = paddle::float16(*y * *y) + *x;
+          *z *= *z + float(*x);
+        }
+    """
+    kernel = load(DOUBLE + REGISTER.format("twice"), halves).twice.kernels[0].kernel
+    assert ask_nvcc(kernel.on_gpu().source) == ("accepts", "")

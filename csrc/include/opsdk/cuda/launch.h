@@ -9,6 +9,7 @@
 #include <exception>
 #include <utility>
 
+#include "no_device.h"
 #include "streams.h"
 #include "vectors.h"
 
@@ -17,12 +18,6 @@ namespace opsdk::cuda {
 // A kernel has faulted. The simulator holds the details.
 struct Fault : std::exception {
   const char *what() const noexcept override { return "a CUDA kernel failed"; }
-};
-
-struct NoDevice : std::exception {
-  const char *what() const noexcept override {
-    return "it launches a CUDA kernel, and its tensors are not on a device that runs CUDA";
-  }
 };
 
 // It applies to the kernel that is called while it lives.

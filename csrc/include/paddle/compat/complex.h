@@ -5,6 +5,8 @@
 #include <ostream>
 #include <type_traits>
 
+#include "gpu.h"
+
 namespace paddle::detail {
 
 template <class T>
@@ -25,30 +27,36 @@ struct Complex {
     return {U(real), U(imag)};
   }
   template <class U, class = std::enable_if_t<std::is_arithmetic_v<U>>>
-  explicit operator U() const {
+  HOSTDEVICE explicit operator U() const {
     return std::is_same_v<U, bool> ? U(real != 0 || imag != 0) : U(real);
   }
 
-  friend Complex operator-(Complex a) { return {-a.real, -a.imag}; }
-  friend Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imag + b.imag}; }
-  friend Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imag - b.imag}; }
-  friend Complex operator*(Complex a, Complex b) {
+  HOSTDEVICE friend Complex operator-(Complex a) { return {-a.real, -a.imag}; }
+  HOSTDEVICE friend Complex operator+(Complex a, Complex b) {
+    return {a.real + b.real, a.imag + b.imag};
+  }
+  HOSTDEVICE friend Complex operator-(Complex a, Complex b) {
+    return {a.real - b.real, a.imag - b.imag};
+  }
+  HOSTDEVICE friend Complex operator*(Complex a, Complex b) {
     return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
   }
-  friend Complex operator/(Complex a, Complex b) { return a.standard() / b.standard(); }
-  friend bool operator==(Complex a, Complex b) { return a.real == b.real && a.imag == b.imag; }
-  friend bool operator!=(Complex a, Complex b) { return !(a == b); }
-  Complex &operator+=(Complex other) { return *this = *this + other; }
-  Complex &operator-=(Complex other) { return *this = *this - other; }
-  Complex &operator*=(Complex other) { return *this = *this * other; }
-  Complex &operator/=(Complex other) { return *this = *this / other; }
+  HOSTDEVICE friend Complex operator/(Complex a, Complex b) { return a.standard() / b.standard(); }
+  HOSTDEVICE friend bool operator==(Complex a, Complex b) {
+    return a.real == b.real && a.imag == b.imag;
+  }
+  HOSTDEVICE friend bool operator!=(Complex a, Complex b) { return !(a == b); }
+  HOSTDEVICE Complex &operator+=(Complex other) { return *this = *this + other; }
+  HOSTDEVICE Complex &operator-=(Complex other) { return *this = *this - other; }
+  HOSTDEVICE Complex &operator*=(Complex other) { return *this = *this * other; }
+  HOSTDEVICE Complex &operator/=(Complex other) { return *this = *this / other; }
 
-  friend T abs(Complex a) { return std::abs(a.standard()); }
-  friend T arg(Complex a) { return std::arg(a.standard()); }
-  friend Complex conj(Complex a) { return {a.real, -a.imag}; }
-  friend Complex exp(Complex a) { return std::exp(a.standard()); }
-  friend Complex log(Complex a) { return std::log(a.standard()); }
-  friend Complex sqrt(Complex a) { return std::sqrt(a.standard()); }
+  HOSTDEVICE friend T abs(Complex a) { return std::abs(a.standard()); }
+  HOSTDEVICE friend T arg(Complex a) { return std::arg(a.standard()); }
+  HOSTDEVICE friend Complex conj(Complex a) { return {a.real, -a.imag}; }
+  HOSTDEVICE friend Complex exp(Complex a) { return std::exp(a.standard()); }
+  HOSTDEVICE friend Complex log(Complex a) { return std::log(a.standard()); }
+  HOSTDEVICE friend Complex sqrt(Complex a) { return std::sqrt(a.standard()); }
   friend std::ostream &operator<<(std::ostream &out, Complex a) { return out << a.standard(); }
 
  private:

@@ -19,6 +19,7 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <opsdk/cuda/as_device.h>
+#include <opsdk/cuda/no_device.h>
 
 using gpuStream_t = cudaStream_t;
 using gpuEvent_t = cudaEvent_t;

@@ -17,24 +17,35 @@ struct Half {
   Half() = default;
 
   template <class T, class = decltype(static_cast<float>(std::declval<const T &>()))>
-  explicit Half(const T &value)
-      : x(MantissaBits == 10 ? opsdk_to_float16(static_cast<float>(value)).bits
-                             : opsdk_to_bfloat16(static_cast<float>(value)).bits) {}
+  HOSTDEVICE explicit Half(const T &value) : x(narrowed(static_cast<float>(value))) {}
 
   template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
-  Half &operator=(T value) {
+  HOSTDEVICE Half &operator=(T value) {
     return *this = Half(value);
   }
 
+#ifdef OPSDK_PD_GPU
+  // These are CUDA's own conversions, so that nvcc takes them too when the checker asks it.
+  HOSTDEVICE static uint16_t narrowed(float value) {
+    return MantissaBits == 10 ? __half_raw(__float2half(value)).x
+                              : __nv_bfloat16_raw(__float2bfloat16(value)).x;
+  }
+  HOSTDEVICE operator float() const {
+    return MantissaBits == 10 ? __half2float(__half_raw{x})
+                              : __bfloat162float(__nv_bfloat16_raw{x});
+  }
+
+  HOSTDEVICE Half &operator=(__half value) { return *this = __half2float(value); }
+  HOSTDEVICE Half &operator=(__nv_bfloat16 value) { return *this = __bfloat162float(value); }
+  HOSTDEVICE __half to_half() const { return __float2half(*this); }
+  HOSTDEVICE __nv_bfloat16 to_nv_bfloat16() const { return __float2bfloat16(*this); }
+#else
+  static uint16_t narrowed(float value) {
+    return MantissaBits == 10 ? opsdk_to_float16(value).bits : opsdk_to_bfloat16(value).bits;
+  }
   operator float() const {
     return MantissaBits == 10 ? opsdk_from_float16({x}) : opsdk_from_bfloat16({x});
   }
-
-#ifdef OPSDK_PD_GPU
-  Half &operator=(__half value) { return *this = Half(__half2float(value)); }
-  Half &operator=(__nv_bfloat16 value) { return *this = Half(__bfloat162float(value)); }
-  __half to_half() const { return __float2half(float(*this)); }
-  __nv_bfloat16 to_nv_bfloat16() const { return __float2bfloat16(float(*this)); }
 #endif
 
   static constexpr Half from_bits(unsigned bits) {
@@ -43,15 +54,15 @@ struct Half {
     return half;
   }
 
-  friend Half operator-(Half a) { return from_bits(a.x ^ 0x8000u); }
-  friend Half operator+(Half a, Half b) { return Half(float(a) + float(b)); }
-  friend Half operator-(Half a, Half b) { return Half(float(a) - float(b)); }
-  friend Half operator*(Half a, Half b) { return Half(float(a) * float(b)); }
-  friend Half operator/(Half a, Half b) { return Half(float(a) / float(b)); }
-  Half &operator+=(float other) { return *this = float(*this) + other; }
-  Half &operator-=(float other) { return *this = float(*this) - other; }
-  Half &operator*=(float other) { return *this = float(*this) * other; }
-  Half &operator/=(float other) { return *this = float(*this) / other; }
+  HOSTDEVICE friend Half operator-(Half a) { return from_bits(a.x ^ 0x8000u); }
+  HOSTDEVICE friend Half operator+(Half a, Half b) { return Half(float(a) + float(b)); }
+  HOSTDEVICE friend Half operator-(Half a, Half b) { return Half(float(a) - float(b)); }
+  HOSTDEVICE friend Half operator*(Half a, Half b) { return Half(float(a) * float(b)); }
+  HOSTDEVICE friend Half operator/(Half a, Half b) { return Half(float(a) / float(b)); }
+  HOSTDEVICE Half &operator+=(float other) { return *this = float(*this) + other; }
+  HOSTDEVICE Half &operator-=(float other) { return *this = float(*this) - other; }
+  HOSTDEVICE Half &operator*=(float other) { return *this = float(*this) * other; }
+  HOSTDEVICE Half &operator/=(float other) { return *this = float(*this) / other; }
 };
 
 #if defined(OPSDK_PD_GPU) && defined(__CUDACC__)
@@ -69,10 +80,10 @@ struct Float8 {
 
   Float8() = default;
   template <class T>
-  explicit Float8(const T &) {
+  HOSTDEVICE explicit Float8(const T &) {
     refuse();
   }
-  operator float() const { refuse(); }
+  HOSTDEVICE operator float() const { refuse(); }
 
  private:
   [[noreturn]] static void refuse() { fail(OPSDK_UNIMPLEMENTED, "opsdk has no float8 numbers"); }
