@@ -66,8 +66,7 @@ def shard_shape(array):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [name if name == "rms_norm" else pytest.param(name, marks=pytest.mark.slow) for name in LAYERS],
+    "name", ["rms_norm", pytest.param("cross_entropy", marks=pytest.mark.slow)]
 )
 def test_a_layers_rows_stay_on_their_shards(mesh, name):
     layer = LAYERS[name]

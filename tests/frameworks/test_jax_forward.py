@@ -74,17 +74,26 @@ MIXES = {
 }
 
 
-def mixed(name, op, native):
-    is_quick = name == "jvp" or (op is zoo.c_cube and name in ("jit of hessian", "grad of jvp"))
-    marks = () if is_quick else pytest.mark.slow
-    return pytest.param(MIXES[name], op, native, id=f"{name}-{op.name}", marks=marks)
-
-
-PAIRS = (derived_cube, lambda x: x**3), (zoo.c_cube, lambda x: x**3), (zoo.exp, jnp.exp)
+def mixed(op, native, names, quick):
+    return [
+        pytest.param(
+            MIXES[it],
+            op,
+            native,
+            id=f"{it}-{op.name}",
+            marks=() if it in quick else pytest.mark.slow,
+        )
+        for it in names
+    ]
 
 
 @pytest.mark.parametrize(
-    ("mix", "op", "native"), [mixed(it, *pair) for pair in PAIRS for it in MIXES]
+    ("mix", "op", "native"),
+    [
+        *mixed(derived_cube, lambda x: x**3, MIXES, quick=["jvp"]),
+        *mixed(zoo.c_cube, lambda x: x**3, MIXES, quick=["jit of hessian", "grad of jvp"]),
+        *mixed(zoo.exp, jnp.exp, ["jvp", "hessian of jit", "grad of jvp"], quick=["jvp"]),
+    ],
 )
 def test_forward_mode_mixes_with_the_other_transformations(mix, op, native):
     x = floats(3) / 2

@@ -32,8 +32,6 @@ def lower(ctx: Context, *operands: ir.Value, work: Work) -> Values:
             return _whole(ctx, operands, work)
     if explicit_layout(work, ctx.avals_in):
         return _traced(ctx, operands, work, bind)
-    if work.call.uses_index or _is_within_shard_map(ctx):
-        return _decomposed(ctx, operands, work, otherwise=_partitioned)
     return _partitioned(ctx, operands, work)
 
 
@@ -97,16 +95,28 @@ def _export_kernel(ctx: Context, operands: Values, work: Work, obstacle: str) ->
         return _whole(ctx, operands, work)
 
 
-def _partitioned(ctx: Context, operands: Values, work: Work, obstacle: str = "") -> Values:
-    call, types = work.call, ctx.avals_in
+def _partitioned(ctx: Context, operands: Values, work: Work) -> Values:
+    """Give each shard to a C kernel that can take one, or else let XLA split JAX's own ops."""
     if _is_within_shard_map(ctx):
-        call.op.declaration.warnings.give(
-            "gather",
-            "within shard_map, its inputs are gathered along any mesh axis that is not manual, "
-            f"as {obstacle}. Or name all of the mesh's axes in axis_names",
-        )
-        return _whole(ctx, operands, work)
+        return _decomposed(ctx, operands, work, otherwise=_gather_within_shard_map)
+    is_in_python = not kernel_call.c_function(work.call, work.plan(ctx.avals_in))
+    if work.call.uses_index or (is_in_python and not loops_of(work, ctx.avals_in).are_none):
+        return _decomposed(ctx, operands, work, otherwise=_kernel_on_devices)
+    return _kernel_on_devices(ctx, operands, work)
+
+
+def _kernel_on_devices(ctx: Context, operands: Values, work: Work, obstacle: str = "") -> Values:
+    call, types = work.call, ctx.avals_in
     loops = loops_of(work, types, over_rows=not call.uses_index)
     if kernel_call.c_function(call, work.plan(types)) and not loops.are_none:
         return partitioning.by_shards(ctx, operands, work, loops)
     return _whole(ctx, partitioning.gathered(ctx, operands, work), work)
+
+
+def _gather_within_shard_map(ctx: Context, operands: Values, work: Work, obstacle: str) -> Values:
+    work.call.op.declaration.warnings.give(
+        "gather",
+        "within shard_map, its inputs are gathered along any mesh axis that is not manual, "
+        f"as {obstacle}. Or name all of the mesh's axes in axis_names",
+    )
+    return _whole(ctx, operands, work)
