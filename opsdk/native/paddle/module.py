@@ -58,7 +58,7 @@ def load(
             absolute_paths(extra_library_paths or ()),
         )
         recipes = without_cuda(given), with_cuda(given, extra_cuda_cflags)
-        path, ops = _open(*(recipe and describe_recipe(recipe) for recipe in recipes))
+        path, ops = _open(*(describe_recipe(each) if each else None for each in recipes))
     if verbose:
         print(f"opsdk.load: {name} is {path}, with {', '.join(ops)}", file=sys.stderr)
 
