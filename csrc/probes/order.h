@@ -18,6 +18,7 @@ enum { MOST_THREADS = 1 << THREAD_BITS, MOST_SITES = 1 << SITE_BITS };
 INLINE bool is_atomic(stamp access) { return access & 1; }
 INLINE uint32_t site_of(stamp access) { return (access >> 1) % MOST_SITES; }
 INLINE uint32_t thread_of(stamp access) { return (access >> THREAD_SHIFT) % MOST_THREADS; }
+INLINE bool is_one_warp(stamp a, stamp b) { return thread_of(a ^ b) < WARP_SIZE; }
 
 typedef struct {
   bool is_parallel, is_device;
@@ -53,10 +54,12 @@ int64_t block_of(stamp access);
 
 #pragma GCC visibility pop
 
+INLINE bool is_plainly_before(stamp access) {
+  return access >= order.block_start &&
+         (access < order.last_barrier || thread_of(access) == order.thread);
+}
+
 /* Whether an access of this launch is bound to come before what the running thread does now. */
 INLINE bool is_before(stamp access) {
-  if (access >= order.block_start &&
-      (access < order.last_barrier || thread_of(access) == order.thread))
-    return true;
-  return UNLIKELY(order.is_intricate) && is_intricately_before(access);
+  return is_plainly_before(access) || (order.is_intricate && is_intricately_before(access));
 }

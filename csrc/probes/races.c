@@ -2,15 +2,7 @@
 
 #include <string.h>
 
-#include "regions.h"
-
 enum { LARGEST_SHIFT = 3, COMPARED_BYTES = 32, MOST_DOUBTS = 8 };
-
-/* An instruction that accesses memory. It mostly stays within one region. */
-typedef struct {
-  uintptr_t address;
-  region *last_region;
-} site;
 
 /* A race that may yet turn out to be harmless. */
 typedef struct {
@@ -25,7 +17,7 @@ typedef struct {
 span private_stack;
 bool has_doubts;
 
-static site sites[MOST_SITES];
+site sites[MOST_SITES];
 static uint32_t site_count;
 static region nowhere;
 static doubt doubts[MOST_DOUBTS];
@@ -34,7 +26,7 @@ static int doubt_count;
 static uint64_t overwritten[sizeof session->findings / sizeof *session->findings];
 
 static uint32_t add_site(uintptr_t address) {
-  uint32_t index = (address >> 2) % MOST_SITES;
+  uint32_t index = usual_index(address);
   if (site_count == MOST_SITES - 1) return index; /* Its races are then told with another's line. */
   while (sites[index].address && sites[index].address != address) index = (index + 1) % MOST_SITES;
   if (!sites[index].address) sites[index] = (site){address, &nowhere}, ++site_count;
@@ -117,9 +109,9 @@ INLINE void remember(stamp *first, stamp *second, stamp access, stamp horizon) {
   if (replaces(access, *first, horizon)) return (void)(*first = access);
   if (*first < order.block_start && is_atomic(*first) <= is_atomic(access) && !order.is_intricate)
     return;
-  bool is_one_warp = thread_of(*first) / WARP_SIZE == thread_of(*second) / WARP_SIZE;
-  if (is_atomic(*second) == is_atomic(access) ? is_one_warp || replaces(access, *second, horizon)
-                                              : is_atomic(*second) || *second < horizon)
+  if (is_atomic(*second) == is_atomic(access)
+          ? is_one_warp(*first, *second) || replaces(access, *second, horizon)
+          : is_atomic(*second) || *second < horizon)
     *second = access;
 }
 
@@ -133,7 +125,7 @@ INLINE bool is_unset(const region *where, size_t first, size_t count) {
 
 INLINE void check_cell(region *where, size_t cell, uintptr_t address, size_t size, int how,
                        stamp access) {
-  const stamp horizon = where->flags & OPSDK_REGION_BLOCK ? order.block_start : order.launch_start;
+  const stamp horizon = horizon_of(where);
   stamp *const *planes = where->planes;
   const stamp write = planes[WRITE][cell];
 
@@ -204,9 +196,8 @@ static void check_bounds(const region *where, uintptr_t address, size_t size, in
   stop();
 }
 
-__attribute__((noinline)) static void check_any_access(uintptr_t address, size_t size, int how,
-                                                       uintptr_t caller) {
-  if (!size) return;
+void check_access(uintptr_t address, size_t size, int how, uintptr_t caller) {
+  if (!size || !is_watched() || holds(private_stack, address)) return;
   if (how & OPSDK_COMPARES) excuse_guesses(address);
   if (how & OPSDK_WRITES) settle_races();
   uint32_t index = add_site(caller);
@@ -241,29 +232,6 @@ __attribute__((noinline)) static void check_any_access(uintptr_t address, size_t
   }
 }
 
-/* Most accesses are to one whole cell of the region that their site met last. */
-INLINE void check_plain_access(uintptr_t address, size_t size, int how, uintptr_t caller) {
-  if (holds(private_stack, address) || !is_watched()) return;
-  uint32_t index = (caller >> 2) % MOST_SITES;
-  region *where = sites[index].last_region;
-  if (UNLIKELY(sites[index].address != caller || !order.is_parallel))
-    return check_any_access(address, size, how, caller);
-  size_t offset = address - where->memory.start;
-  if (UNLIKELY(offset >= where->memory.bytes || size > where->memory.bytes - offset))
-    return check_any_access(address, size, how, caller);
-  if (where->flags & OPSDK_REGION_IGNORED) return;
-  if (UNLIKELY(!where->planes[0] || size != (size_t)1 << where->shift || offset % size ||
-               (how & OPSDK_WRITES
-                    ? has_doubts || where->flags & REGION_LASTING
-                    : where->flags & OPSDK_REGION_UNSET && is_unset(where, offset / size, 1))))
-    return check_any_access(address, size, how, caller);
-  check_cell(where, offset / size, address, size, how, order.now | index << 1);
-}
-
-void check_access(uintptr_t address, size_t size, int how, uintptr_t site) {
-  if (is_watched() && !holds(private_stack, address)) check_any_access(address, size, how, site);
-}
-
 void begin_races(void) {
   if (site_count) memset(sites, site_count = 0, sizeof sites);
   private_stack = own_stack();
@@ -279,37 +247,3 @@ void end_races(void) {
       each->is_changed = memcmp(&overwritten[at], (void *)each->address, each->size);
   }
 }
-
-#define ACCESS_HOOKS(prefix, size)                             \
-  HOOK void prefix##read##size(uintptr_t address) {            \
-    check_plain_access(address, size, OPSDK_READS, CALLER);    \
-  }                                                            \
-  HOOK void prefix##write##size(uintptr_t address) {           \
-    check_plain_access(address, size, OPSDK_WRITES, CALLER);   \
-  }                                                            \
-  HOOK void prefix##unaligned_read##size(uintptr_t address) {  \
-    check_access(address, size, OPSDK_READS, CALLER);          \
-  }                                                            \
-  HOOK void prefix##unaligned_write##size(uintptr_t address) { \
-    check_access(address, size, OPSDK_WRITES, CALLER);         \
-  }
-
-ACCESS_HOOKS(__tsan_, 1)
-ACCESS_HOOKS(__tsan_, 2)
-ACCESS_HOOKS(__tsan_, 4)
-ACCESS_HOOKS(__tsan_, 8)
-ACCESS_HOOKS(__tsan_, 16)
-
-HOOK void __tsan_read_range(uintptr_t address, size_t size) {
-  check_access(address, size, OPSDK_READS, CALLER);
-}
-
-HOOK void __tsan_write_range(uintptr_t address, size_t size) {
-  check_access(address, size, OPSDK_WRITES, CALLER);
-}
-
-HOOK void __tsan_init(void) {}
-HOOK void __tsan_func_entry(void *caller) {}
-HOOK void __tsan_func_exit(void) {}
-HOOK void __tsan_vptr_read(void **object) {}
-HOOK void __tsan_vptr_update(void **object, void *table) {}
