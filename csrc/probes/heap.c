@@ -17,7 +17,7 @@ typedef struct block {
   struct block *previous, *next;
   span whole, memory;
   uintptr_t made_at, freed_at;
-  bool is_new; /* whether this session made it */
+  bool may_leak; /* whether a session made it, and none has found it lost */
   reach reached;
 } block;
 
@@ -67,7 +67,7 @@ static void *allocate(size_t bytes, size_t alignment, uintptr_t site) {
   pthread_mutex_lock(&mutex);
   append(&live, it);
   pthread_mutex_unlock(&mutex);
-  if ((it->is_new = is_watched())) {
+  if ((it->may_leak = is_watched())) {
     memset((void *)memory.start, session->fill, bytes);
     if (session->seeks_races) opsdk_add_region((void *)memory.start, bytes, 1, LABEL, 0);
   }
@@ -188,15 +188,13 @@ void begin_heap(void) {
 
 void end_heap(bool has_returned) {
   pthread_mutex_lock(&mutex);
-  bool has_new = false;
-  EACH(it, live) has_new |= it->is_new;
-  if (has_new && has_returned) trace();
+  trace();
   EACH(it, live) {
-    if (it->is_new && has_returned && !it->reached) {
-      opsdk_finding *finding = report(OPSDK_LEAK, it->made_at, 0);
-      finding->bytes += (int64_t)it->memory.bytes, finding->depth = 0;
-    }
-    it->is_new = false;
+    if (!it->may_leak || it->reached || !is_librarys(it)) continue;
+    it->may_leak = false;
+    if (!has_returned) continue;
+    opsdk_finding *finding = report(OPSDK_LEAK, it->made_at, 0);
+    finding->bytes += (int64_t)it->memory.bytes, finding->depth = 0;
   }
   trim_quarantine(MOST_QUARANTINED / 32); /* A little stays, for a pointer that outlasts a call. */
   pthread_mutex_unlock(&mutex);

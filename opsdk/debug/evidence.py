@@ -28,12 +28,20 @@ class Point(NamedTuple):
     """It tells apart the sides of a `?:`, where the compiler gives them all one column."""
 
     @property
+    def line(self) -> tuple[str, str]:
+        """What all points on its line have in common."""
+        return self.place, self.text
+
+    @property
     def quote(self) -> str:
         """Its line, or as much of a long one as lies around it."""
-        start = max(0, min(self.column - _LONGEST_QUOTE // 2, len(self.text) - _LONGEST_QUOTE))
-        before, after = self.text[:start].strip(), self.text[start + _LONGEST_QUOTE :].strip()
-        middle = self.text[start : start + _LONGEST_QUOTE].strip()
-        return f"{'... ' * bool(before)}{middle}{' ...' * bool(after)}"
+        if len(self.text.strip()) <= _LONGEST_QUOTE:
+            return self.text.strip()
+        first, last = self.column - _LONGEST_QUOTE // 2, self.column + _LONGEST_QUOTE // 2
+        start = self.text.find(";", max(first, 0), self.column) + 1 if first > 0 else 0
+        start, end = start or max(first, 0), self.text.rfind(";", self.column, last) + 1 or last
+        before, after = self.text[:start].strip(), self.text[end:].strip()
+        return f"{'... ' * bool(before)}{self.text[start:end].strip()}{' ...' * bool(after)}"
 
     def __str__(self) -> str:
         return f"{self.place}\n  {self.quote}".rstrip()
@@ -83,7 +91,7 @@ class Evidence:
     def unreached(self) -> list[tuple[str, str]]:
         """Return the place of each line or branch that no call reached, and words for it."""
         found = []
-        for (place, _), group in groupby(sorted(self.compiled, key=_in_order), lambda it: it[:2]):
+        for (place, _), group in groupby(sorted(self.compiled, key=_in_order), lambda it: it.line):
             points = list(group)
             if self.reached.isdisjoint(points):
                 found.append((place, f"the line `{points[0].quote}`"))

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from opsdk._native import ffi, lib
+from opsdk._probes import lib as probes
 from opsdk.debug.evidence import Point, Request
 from opsdk.debug.guarded_run import CData, GuardedRun, Launch
 from opsdk.debug.pages import Edge
-from opsdk.debug.probes.examination import Examination
-from opsdk.errors import OpError, SanitizerError, about
+from opsdk.debug.probes import memory, races
+from opsdk.debug.probes.examination import CHECKED_BY, Examination
+from opsdk.errors import OpError, SanitizerError, named_errors
 from opsdk.native.build import debugging
 from opsdk.native.build.origin import Origin
 from opsdk.runtime.backend import Call
@@ -41,13 +43,13 @@ class Guarded:
         return self.origin is not None and self.origin.is_device
 
     def __call__(self, call: Call) -> None:
-        if self.is_device and not self._can_probe_device(call):
-            return self.function(call)
         raised: list[BaseException] = []
 
         def keep(kind: object, error: BaseException, traceback: object) -> None:
             raised.append(error)  # It cannot pass through C.
 
+        if self.is_device and not self._has_device_probes(call):
+            return self.function(call)
         callback = ffi.callback("opsdk_kernel", partial(self._launch, call), lib.OPSDK_FATAL, keep)
         try:
             CFunction(address_of(callback), self.function.attr_kinds)(call)
@@ -57,23 +59,49 @@ class Guarded:
         if raised:
             raise raised.pop()
 
-    def _can_probe_device(self, call: Call) -> bool:
-        launch = Launch(call.name, None, self.slots, self.poison)
-        return self.request.is_on and Examination(self.origin, launch, self.request).has_device()
+    def _examination(self, launch: Launch) -> Examination | None:
+        """Return None for a kernel that has no author's source."""
+        origin = self.origin
+        return Examination(origin, launch, self.request) if origin and origin.is_authored else None
+
+    def _has_device_probes(self, call: Call) -> bool:
+        examination = self._examination(Launch(call.name, None, self.slots, self.poison))
+        return bool(self.request.is_on and examination and examination.library("device"))
 
     def _launch(self, call: Call, record: CData) -> int:
         launch = Launch(call.name, record, self.slots, self.poison)
-        examination = Examination(self.origin, launch, self.request)
-        try:
-            if self.is_device:
-                return examination.run_device()
-            if self.request.is_on:
-                self.poison_reads.extend(examination.probe())
-            return self._run_as_usual(launch, examination)
-        except SanitizerError as error:
-            raise about(call.name, error) from None
+        examination = self._examination(launch)
+        self._list_gaps()
+        with named_errors(call.name):
+            if not (examination and self.request.is_on):
+                return self._run_as_usual(launch)
+            if self.is_device and (library := examination.library("device")):
+                return races.run_on_device(examination, library)
+            return self._run_after_probes(examination)
 
-    def _run_as_usual(self, launch: Launch, examination: Examination) -> int:
+    def _list_gaps(self) -> None:
+        """A report names what no build could check. A program's sanitizer need not warn of it."""
+        evidence = self.request.evidence
+        if evidence is not None and self.origin is None:
+            what = f"races, {CHECKED_BY['memory']}"
+            evidence.add_unchecked(what, "the kernel came compiled, without its source")
+        elif evidence is not None and self.is_device:
+            evidence.add_unchecked("the stack and malloc", "CUDA's probes do not watch them")
+
+    def _run_after_probes(self, examination: Examination) -> int:
+        """They come first, as an overrun in the usual build would harm the process."""
+        trial = memory.check_memory(examination)
+        if examination.wants("race") and races.may_race(examination, trial):
+            races.check_races(examination)
+        if trial:
+            self.poison_reads.extend(trial.own_points(probes.OPSDK_POISON_READ))
+        status = self._run_as_usual(examination.launch)
+        if trial and trial.has_returned and trial.outcome.status and not status:
+            why = "its build with probes failed where the usual one did not"
+            examination.unchecked(f"{CHECKED_BY['memory']} in part of a call", why)
+        return status
+
+    def _run_as_usual(self, launch: Launch) -> int:
         for edge in self.edges:
             with GuardedRun(launch, self.function.address, edge) as run:
                 outcome = run.start()
@@ -84,9 +112,9 @@ class Guarded:
                 if edge == self.edges[-1]:
                     run.commit()
                     return 0
-        error = run.diagnosis(outcome)
-        stack = list(outcome.stack[0 : outcome.depth])
-        if point := examination.place_of_fault(error, edge) or self._locate(stack):
+        error, examination = run.diagnosis(outcome), self._examination(launch)
+        point = examination and memory.place_of_fault(examination, error, edge)
+        if point := point or self._locate(list(outcome.stack[0 : outcome.depth])):
             raise SanitizerError(f"{error}\nat {point}", error.kind, error.slot, error.element)
         raise error
 

@@ -36,3 +36,18 @@ def evidence_of(op, *calls):
         for args in calls:
             op(*args)
     return evidence
+
+
+def in_file(path, statements, preamble=""):
+    """An op from a source file, whose statements start on line 8 and have x, out and n."""
+    path.write_text(f"""#include <opsdk/kernel.h>
+#include <stdlib.h>
+{preamble}
+OPSDK_KERNEL(kernel) {{
+  const float *x = (const float *)call->inputs[0].tensors->data;
+  float *out = (float *)call->outputs[0].tensors->data;
+  int64_t n = opsdk_numel(call->inputs[0].tensors);
+  {statements}
+  return OPSDK_OK;
+}}""")
+    return make_op(opsdk.c_source(path, "kernel"))

@@ -31,12 +31,13 @@ _UNSET = re.compile(r"^(.+?):(\d+):(\d+): warning: .*?['‘](.+?)['’].*uniniti
 
 
 class ProbedLibrary:
-    def __init__(self, origin: Origin, build: Instrumented) -> None:
+    def __init__(self, origin: Origin, purpose: Purpose, build: Instrumented) -> None:
+        self.purpose = purpose
         self.recipe, self.fills_locals = build
         with build_cache.entry_for(self.recipe) as built:
             self._image = elf.Image(built.library)
             library = loader.open_library(built.library)
-        self._warnings = built.warnings
+        self._warnings, self._inputs = built.warnings, built.inputs
         self._place_of, self._text_of = cache(origin.place_of), origin.text_of
         self.entry = origin.entry(library)
         self.base = debugging.base_of(self.entry)
@@ -44,8 +45,13 @@ class ProbedLibrary:
         self.size = max(each.address + each.size for each in loaded)
         data = [self._image.sections.get(name) for name in (".data", ".bss")]
         self.data_start = min((each.address for each in data if each), default=self.size)
-        self.written_sites: dict[int, int] = {}
+        self.changed_variables: dict[int, int] = {}
         """For each site that has changed a single static variable, that variable's address."""
+        self.array_sizes: dict[int, int] = {}
+        """For each site that has put an array on the stack, the bytes of the first."""
+
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self.base < self.size
 
     @cached_property
     def statics(self) -> list[elf.Symbol]:
@@ -62,11 +68,12 @@ class ProbedLibrary:
         return any(not it.section and _STARTS_THREADS.match(it.name) for it in self._image.symbols)
 
     @cached_property
-    def sources(self) -> list[str]:
-        return [
-            each.text or Path(each.path).read_text("utf-8", "replace")
-            for each in self.recipe.sources
-        ]
+    def own_text(self) -> str:
+        """All that the author has written for it: snippets, sources, headers and flags."""
+        paths = (Path(path) for path, digest in self._inputs.items() if digest)
+        files = [it for it in paths if self._place_of(CallSite(str(it), 1)) and _is_text(it)]
+        texts = [each.read_text("utf-8", "replace") for each in files]
+        return "\n".join([*self._snippets.values(), *texts, *self.recipe.flags])
 
     @cached_property
     def unset_variables(self) -> list[tuple[str, Point]]:
@@ -102,12 +109,12 @@ class ProbedLibrary:
     def point_at(self, site: int) -> Point | None:
         """Return the author's code that made the call which returns to `site`, if it is theirs."""
         index = bisect_right(self._addresses, site - 1 - self.base)
-        is_inside = index and 0 < site - self.base <= self.size
+        is_inside = index and self.holds(site - 1)
         return self._point(self._rows[index - 1]) if is_inside else None
 
     def innermost_point(self, sites: Iterable[int]) -> Point | None:
         """Return the first of the author's lines on a stack, be it one that was inlined."""
-        own = (site for site in sites if 0 < site - self.base <= self.size)
+        own = (site for site in sites if self.holds(site - 1))
         return next(filter(None, (self.point_at(it) or self._inlined_at(it) for it in own)), None)
 
     def _inlined_at(self, site: int) -> Point | None:
@@ -132,6 +139,10 @@ class ProbedLibrary:
         for row, after in pairwise(self._rows[first : max(last, first + 1) + 1]):
             if after.address > row.address and (point := self._point(row)):
                 yield point
+
+
+def _is_text(path: Path) -> bool:
+    return not {".so", ".a", ".o"}.intersection(path.suffixes)
 
 
 def _same_column(column: int, compiled: str, written: str) -> int:
@@ -171,7 +182,7 @@ def _first_that_builds(origin: Origin, purpose: Purpose, recipe: Recipe) -> Prob
     errors = []
     for build in instrumenting.attempts(recipe, purpose):
         try:
-            return ProbedLibrary(origin, build)
+            return ProbedLibrary(origin, purpose, build)
         except CompileError as error:
             errors.append(error)
     raise errors[0]

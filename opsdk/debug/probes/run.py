@@ -29,32 +29,23 @@ os.register_at_fork(after_in_child=_renew_lock)
 class ProbedRun(GuardedRun):
     """Once it has started, `session` says what it found."""
 
-    def __init__(
-        self,
-        launch: Launch,
-        origin: Origin,
-        library: ProbedLibrary,
-        edge: Edge,
-        *,
-        seeks_races: bool = False,
-        fill: int = 0xFF,
-    ) -> None:
+    def __init__(self, launch: Launch, origin: Origin, library: ProbedLibrary, edge: Edge) -> None:
         super().__init__(launch, _ENTRY, edge)
         self.origin, self.library = origin, library
         self._reached = ffi.new("uint8_t[]", library.size)
         self.session = session = ffi.new("opsdk_session *")
         session.kernel = ffi.cast("opsdk_kernel", library.entry)
-        session.seeks_races, session.splits_loops = seeks_races, origin.has_own_loops
-        session.fill, session.reached = fill, self._reached
+        session.seeks_races = library.purpose in ("races", "device")
+        session.splits_loops = origin.has_own_loops
+        session.fill = 0 if library.purpose == "zeroed" else 0xFF
+        session.reached = self._reached
         session.budget = (1 << 63) - 1 if origin.is_device else _MOST_BLOCKS
         session.base, session.size = library.base, library.size
         session.variables = library.base + library.data_start
         session.variables_size = library.size - library.data_start
 
     def again(self) -> Self:
-        session = self.session
-        options = {"seeks_races": session.seeks_races, "fill": session.fill}
-        return type(self)(self.launch, self.origin, self.library, self.edge, **options)
+        return type(self)(self.launch, self.origin, self.library, self.edge)
 
     def trap(self) -> CData:
         with _turn, self.origin.scope():
@@ -78,7 +69,7 @@ class ProbedRun(GuardedRun):
 
     def findings(self, *events: int) -> list[CData]:
         found = self.session.findings[0 : self.session.finding_count]
-        return [each for each in found if not events or each.event in events]
+        return [each for each in found if each.event in events]
 
     @property
     def is_cut_short(self) -> bool:

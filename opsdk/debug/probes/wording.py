@@ -78,7 +78,7 @@ class Finding:
     @property
     def lines(self) -> frozenset[object]:
         """Findings that have the same are told as one."""
-        return frozenset(it and it[:2] for it in (self.point, self.other_point))
+        return frozenset(it and it.line for it in (self.point, self.other_point))
 
     def _error(self, kind: str, text: str, target: _Target | None = None) -> SanitizerError:
         at = f"\nat {self.point}" if self.point else ""
@@ -190,7 +190,7 @@ class Finding:
             case lib.OPSDK_SECOND_FREE:
                 return self._and_then("use_after_free", "the kernel freed a block twice", "freed")
             case lib.OPSDK_FOREIGN_FREE:
-                what = self._target().name if _text(raw.text) else "memory"
+                what = "a pointer" + f" into {_text(raw.text)}" * bool(_text(raw.text))
                 return self._error("crash", f"the kernel freed {what}, which malloc did not return")
             case lib.OPSDK_LEAK:
                 blocks = "a block" if raw.count == 1 else f"{raw.count} blocks"

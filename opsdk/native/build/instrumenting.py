@@ -97,6 +97,9 @@ def attempts(recipe: Recipe, purpose: Purpose) -> Iterator[Instrumented]:
 
 
 def _with(recipe: Recipe, *flags: str) -> Recipe:
+    # A C function that is only `inline` has no code of its own, so it links only once inlined.
+    is_one_c_file = len(recipe.sources) == 1 and not recipe.is_cxx
+    flags += ("-fgnu89-inline",) * is_one_c_file
     return replace(
         recipe,
         libraries=(_probes.__file__, *recipe.libraries),
