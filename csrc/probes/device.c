@@ -5,11 +5,17 @@
 #include "regions.h"
 
 static void launch(const char *kernel, const uint32_t grid[3], const uint32_t block[3]) {
+  private_stack.bytes = (uintptr_t)__builtin_frame_address(0) - private_stack.start;
   begin_parallel();
   order.is_device = true;
   snprintf(order.launch.name, sizeof order.launch.name, "%s", kernel);
   memcpy(order.launch.grid, grid, sizeof order.launch.grid);
   memcpy(order.launch.block, block, sizeof order.launch.block);
+}
+
+static void finish(void) {
+  end_parallel();
+  private_stack = own_stack();
 }
 
 static void access_by_device(const void *address, size_t bytes, int how, const void *site) {
@@ -43,7 +49,7 @@ static void note(const char *kind, const char *text, const void *site) {
 HOOK const opsdk_probes *opsdk_probes_in_use(void) {
   static const opsdk_probes probes = {
       .launch = launch,
-      .finish = end_parallel,
+      .finish = finish,
       .block = enter_block,
       .thread = enter_thread,
       .block_barrier = pass_block_barrier,

@@ -18,6 +18,7 @@ typedef struct block {
   span whole, memory;
   uintptr_t made_at, freed_at;
   bool may_leak; /* whether a session made it, and none has found it lost */
+  int flags;     /* of its region */
   reach reached;
 } block;
 
@@ -67,9 +68,10 @@ static void *allocate(size_t bytes, size_t alignment, uintptr_t site) {
   pthread_mutex_lock(&mutex);
   append(&live, it);
   pthread_mutex_unlock(&mutex);
+  it->flags = is_watched() && order.is_device ? 0 : REGION_HOST;
   if ((it->may_leak = is_watched())) {
     memset((void *)memory.start, session->fill, bytes);
-    if (session->seeks_races) opsdk_add_region((void *)memory.start, bytes, 1, LABEL, 0);
+    if (session->seeks_races) opsdk_add_region((void *)memory.start, bytes, 1, LABEL, it->flags);
   }
   return (void *)memory.start;
 }
@@ -179,7 +181,7 @@ void begin_heap(void) {
   pthread_mutex_lock(&mutex);
   trace();
   EACH(it, live) {
-    int flags = it->reached == BY_VARIABLES ? REGION_LASTING : OPSDK_REGION_IGNORED;
+    int flags = it->flags | (it->reached == BY_VARIABLES ? REGION_LASTING : OPSDK_REGION_IGNORED);
     if (is_librarys(it))
       opsdk_add_region((void *)it->memory.start, it->memory.bytes, 1, LABEL, flags);
   }

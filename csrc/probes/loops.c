@@ -17,7 +17,7 @@ static bool is_split(void) {
 /* The frames above `boundary` are shared, and those below it belong to each iteration in turn. */
 static void begin_loop(void *boundary) {
   uintptr_t shared = (uintptr_t)boundary;
-  opsdk_add_region(boundary, stack_top - shared, 1, NULL, REGION_STACK);
+  opsdk_add_region(boundary, stack_top - shared, 1, NULL, 0);
   private_stack.bytes = shared - private_stack.start;
   begin_parallel();
 }

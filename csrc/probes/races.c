@@ -180,7 +180,10 @@ static void check_stray(uintptr_t address, size_t size, int how, uintptr_t site)
   if (!order.is_device) return;
   span own = thread_locals_at(address); /* threadIdx is one. */
   if (own.bytes) return ignore(own);
-  report_access(OPSDK_STRAY, region_near(address), address, size, how, site);
+  if (holds(own_stack(), address))
+    report_access(OPSDK_HOST_ONLY, NULL, address, size, how, site);
+  else
+    report_access(OPSDK_STRAY, region_near(address), address, size, how, site);
   stop();
 }
 
@@ -191,6 +194,8 @@ static void check_bounds(const region *where, uintptr_t address, size_t size, in
     report_access(OPSDK_STRAY, where, where->memory.start + where->memory.bytes, size, how, site);
   else if (!order.is_device && where->flags & OPSDK_REGION_DEVICE && order.trust <= 0)
     report_access(OPSDK_DEVICE_ONLY, where, address, size, how, site);
+  else if (order.is_device && where->flags & REGION_HOST)
+    report_access(OPSDK_HOST_ONLY, where, address, size, how, site);
   else
     return;
   stop();
@@ -204,8 +209,9 @@ void check_access(uintptr_t address, size_t size, int how, uintptr_t caller) {
   region *where = sites[index].last_region;
   if (!holds(where->memory, address) && !(where = region_at(address)))
     return check_stray(address, size, how, caller);
-  sites[index].last_region = where;
   check_bounds(where, address, size, how, caller);
+  /* A function that both a host and its device call must be checked anew for each. */
+  sites[index].last_region = order.is_parallel ? where : &nowhere;
   if (where->flags & OPSDK_REGION_IGNORED) return;
 
   if (where->flags & REGION_LASTING && how == OPSDK_WRITES && !order.locks && !order.is_device)

@@ -38,7 +38,8 @@ region *region_near(uintptr_t address) {
     uintptr_t distance = address < memory.start ? memory.start - address
                          : address < end        ? 0
                                                 : address - end;
-    if (distance < least && *sorted[at]->label) least = distance, nearest = sorted[at];
+    if (distance < least && *sorted[at]->label && !(sorted[at]->flags & REGION_HOST))
+      least = distance, nearest = sorted[at];
   }
   return nearest;
 }

@@ -6,7 +6,7 @@
 /* Beyond the flags of <opsdk/probes.h>. */
 enum {
   REGION_LASTING = 16, /* all calls share it */
-  REGION_STACK = 32    /* the frames around a parallel loop */
+  REGION_HOST = 32     /* a device's code may not touch it */
 };
 
 /* A cell remembers two reads and two writes. Each lies in an array of its own, so that those which

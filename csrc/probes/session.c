@@ -39,6 +39,10 @@ static _Unwind_Reason_Code note_frame(struct _Unwind_Context *frame, void *conte
   return finding->depth == COUNT(finding->stack) ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
+static opsdk_party running_party(uintptr_t site) {
+  return (opsdk_party){.site = site, .thread = (int32_t)order.thread, .block = order.block};
+}
+
 opsdk_finding *report(opsdk_event event, uintptr_t site, uintptr_t other_site) {
   opsdk_finding *finding = session->findings, *end = finding + session->finding_count;
   for (; finding < end; ++finding) {
@@ -58,7 +62,7 @@ opsdk_finding *add_finding(opsdk_event event, uintptr_t site, uintptr_t other_si
   else
     ++session->finding_count;
   *finding = (opsdk_finding){.event = event, .count = 1, .launch = order.launch};
-  finding->party = (opsdk_party){site, 0, order.thread, order.is_parallel ? order.block : -1};
+  finding->party = running_party(site);
   finding->other.site = other_site;
   /* A simulated thread's own stack has no end that the unwinder knows. */
   if (holds(own_stack(), (uintptr_t)__builtin_frame_address(0)))
@@ -127,6 +131,7 @@ int32_t opsdk_run_probed(opsdk_call *call) {
 
 void opsdk_end(void) {
   watched_thread = NULL;
+  session->last_launch = order.launch, session->last_party = running_party(0);
   if (session->seeks_races) end_races();
   end_heap(has_returned);
   forget_all_regions();

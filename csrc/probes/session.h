@@ -29,6 +29,7 @@ typedef enum {
   OPSDK_SIZED_AT_RUN, /* an array on the stack; `bytes` is its greatest size */
   OPSDK_STRAY,        /* a device's access to no region; `text` names the nearest, if any is near */
   OPSDK_DEVICE_ONLY,  /* the host's access to a device's memory */
+  OPSDK_HOST_ONLY,    /* the reverse: to a block from malloc, or else to the host's stack */
   OPSDK_MISALIGNED,   /* `size` is the alignment that was needed */
   OPSDK_UNFITTING_CAST, /* of a float to an integer, on a device */
   OPSDK_DEVICE_FAULT,
@@ -80,6 +81,8 @@ typedef struct {
 
   /* Set by the run. */
   bool is_stopped, has_loops, is_incomplete;
+  opsdk_launch last_launch; /* with a name if the run ended within it */
+  opsdk_party last_party;
   int32_t finding_count;
   opsdk_finding findings[96];
 } opsdk_session;

@@ -12,6 +12,7 @@ KINDS = ("race", "uninitialised", "leak", "stack")
 """The kinds of fault that one may ask the probes to pass over."""
 
 _LONGEST_QUOTE = 100
+_END_OF_HEAD = re.compile(r"^[^(]*\)")  # As of a `for`.
 _BRANCH_START = re.compile(r".*(?:[;{}?]|(?<!:):(?!:)|&&|\|\||\belse\b|\) +(?=[\w*]))(?=.)")
 
 
@@ -51,7 +52,8 @@ class Point(NamedTuple):
         """Words for the branch that starts here."""
         if self.side:
             start = max(self.text.rfind(each, 0, self.column) for each in ";{}") + 1
-            return f"one side of `{self.text[start:].partition(';')[0].strip():.{_LONGEST_QUOTE}}`"
+            statement = _END_OF_HEAD.sub("", self.text[start:].partition(";")[0])
+            return f"one side of `{statement.strip():.{_LONGEST_QUOTE}}`"
         column = self.column + 2 * self.text.startswith(("&&", "||"), self.column)
         separator = _BRANCH_START.match(self.text, 0, column + 1)
         rest, depth = self.text[separator.end() if separator else 0 :], 0

@@ -6,18 +6,11 @@ import pytest
 import opsdk
 from opsdk.debug.evidence import gathering
 from opsdk.errors import SanitizerError
-from support import make_op, require
+from support import make_op
 
 X = np.linspace(-1, 2, 18, dtype=np.float32)
 EACH = "for (int64_t i = 0; i < x_numel; ++i)"
 COPY = f"{EACH} out[i] = x[i];"
-
-
-@pytest.fixture(params=["gcc", pytest.param("clang", marks=pytest.mark.slow)])
-def compiler(request, monkeypatch):
-    require(request.param)
-    monkeypatch.setenv("CC", request.param)
-    monkeypatch.setenv("CXX", {"gcc": "g++", "clang": "clang++"}[request.param])
 
 
 def in_c(body, preamble="", **options):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsdk
-from debug.probed import COPY, X, compiler, evidence_of, fault, in_c, in_file  # noqa: F401
+from debug.probed import COPY, X, evidence_of, fault, in_c, in_file
 from opsdk.debug.evidence import Evidence, probing
 from opsdk.debug.probes import run
 from support import assert_same_bits, make_op, op_warnings
@@ -111,7 +111,7 @@ def test_a_source_that_was_edited_after_loading_is_not_probed(tmp_path):
 
 
 def test_a_kernel_without_source_is_said():
-    ((_, why),) = evidence_of(opsdk.ops.tile, (X, [2])).unchecked
+    ((_, why),) = evidence_of(opsdk.ops.tile, (opsdk.to_tensor(X, "npu"), [2])).unchecked
     assert "without its source" in why
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opsdk
-from debug.probed import COPY, EACH, X, compiler, evidence_of, fault, in_c, in_file  # noqa: F401
+from debug.probed import COPY, EACH, X, evidence_of, fault, in_c, in_file
 from opsdk.debug.evidence import gathering
 from support import assert_same_bits, make_op
 
@@ -43,7 +43,7 @@ def test_a_race_names_both_iterations_both_lines_and_the_element(compiler, devic
         (f"data_t total = 0; {PARALLEL} total += x[i]; {EACH} out[i] = total;", "variable 'total'"),
         (f"int j; {COPY} {PARALLEL} for (j = 0; j < x_numel; ++j) out[i] += x[j];", "variable 'j'"),
         (f"{COPY} {PARALLEL} out[i / 2] += 0 * x[i];", "out[0]"),
-        (f"{COPY} {PARALLEL} out[i] = out[x_numel - 1 - i];", "out[1]"),
+        (f"{COPY} {PARALLEL} out[i] = out[x_numel - 1 - i];", "iteration 1 read it"),
         (
             f"{COPY} {PARALLEL} i ? ({{ OPSDK_ATOMIC_ADD(out, 0, 1); }}) : (void)(*out = 0);",
             "out[0]",
@@ -51,7 +51,7 @@ def test_a_race_names_both_iterations_both_lines_and_the_element(compiler, devic
         (f"{PARALLEL} memcpy(out, x + i, sizeof *x);", "out[0]"),
         (f"char *t = OPSDK_SCRATCH(char, 2); {COPY} {PARALLEL} t[1] = i;", "byte 1 of an alloc"),
         (f"int *t = malloc(8); {COPY} {PARALLEL} t[1] = i; *out = t[1]; free(t);", "from malloc"),
-        ("double s; OPSDK_PARALLEL_SUM(s, i, 300, ++*out);", "out[0]"),
+        (f"{COPY} double s; OPSDK_PARALLEL_SUM(s, i, 300, ++*out);", "out[0]"),
     ],
 )
 def test_two_iterations_are_enough(compiler, body, words):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import opsdk
-from debug.probed import COPY, EACH, X, compiler, evidence_of, fault, in_c, in_file  # noqa: F401
+from debug.probed import EACH, X, evidence_of, fault, in_c, in_file
+from opsdk.debug.evidence import gathering
 from support import make_op
 
 pytestmark = pytest.mark.once
@@ -17,7 +18,12 @@ BLOCK = "data_t *p = malloc(x_numel * sizeof *p);"
     ("first", "faulty", "kind", "words"),
     [
         ("data_t t[16], *p = t;", THROUGH, "out_of_bounds", "element 16 of the local 't', past"),
-        ("data_t t[18], *p = t - 1;", THROUGH, "out_of_bounds", "element -1 of the local 't', bef"),
+        (
+            "data_t t[18], *q = t, *p = q - 1;",
+            THROUGH,
+            "out_of_bounds",
+            "element -1 of the local 't', bef",
+        ),
         ("data_t t[2][9];", f"{EACH} out[i] = t[0][i] = x[i];", "out_of_bounds", "subscript 9"),
         ("data_t t[x_numel - 1], *p = t;", THROUGH, "out_of_bounds", "17 of an array on the stack"),
         ("char t[70];", "memcpy(t, x, 4 * x_numel); *out = *t;", "out_of_bounds", "byte 70 of"),
@@ -49,17 +55,18 @@ def test_a_fault_of_memory_is_named_with_its_line(compiler, first, faulty, kind,
 def test_memory_that_is_used_rightly_has_no_finding(compiler):
     preamble = """
         struct padded { char c; double d; };
-        inline int order(const void *a, const void *b) { return *(int *)a - *(int *)b; }"""
+        inline int one(void) { return 1; }
+        static int order(const void *a, const void *b) { return *(int *)a - *(int *)b; }"""
     body = f"""
-        int64_t index[x_ndim + 1], exponent_count = 0;
-        int exponent, found, *none = malloc(8), *zeros = calloc(2, 4), *kept_once;
+        int64_t index[x_ndim + 1], count = 0;
+        int exponent, found, *none = malloc(8), *zeros = calloc(2, 4);
         struct padded a, b;
-        a.c = 1, b = a, index[x_ndim] = none[0] = none[1] = -1;
-        {EACH} if (x[i] > 1) found = i, ++exponent_count;
+        a.c = one(), b = a, index[x_ndim] = none[0] = none[1] = -1;
+        {EACH} if (x[i] > 1) found = i, ++count;
         frexp(x[0], &exponent), qsort(none, 2, 4, order);
         static __thread int *kept;
         kept = realloc(kept, 4 * x_numel);
-        {EACH} out[i] = (exponent_count ? found : 0) + exponent + b.c + *none + *zeros + index[x_ndim];
+        {EACH} out[i] = (count ? found : 0) + exponent + b.c + *none + *zeros + index[x_ndim];
         free(none), free(zeros), free(strdup("its own"));"""
     evidence = evidence_of(in_c(body, preamble), (X,), (X[:3],))
     assert (evidence.notes, evidence.unchecked) == ([], [])
@@ -67,7 +74,7 @@ def test_memory_that_is_used_rightly_has_no_finding(compiler):
 
 def test_a_failing_call_keeps_its_error_and_its_leak_is_a_note():
     op = in_c(f'{BLOCK} char t[64] = ""; OPSDK_CHECK(*x > 0, "%s", t); {THROUGH} free(p);')
-    with opsdk.debug.evidence.gathering() as evidence, opsdk.sanitize():
+    with gathering() as evidence, opsdk.sanitize():
         with pytest.raises(ValueError, match="op: "):
             op(X)
         op(-X)

@@ -1,4 +1,4 @@
-"""What the checks of one launch share: its builds with probes, their runs, and where verdicts go."""
+"""What the checks of one launch share: its builds with probes, their runs, and its verdicts."""
 
 import warnings
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from opsdk.debug.guarded_run import CData, Launch
 from opsdk.debug.pages import Edge
 from opsdk.debug.probes.library import ProbedLibrary, probed_library
 from opsdk.debug.probes.run import ProbedRun
-from opsdk.debug.probes.wording import Finding
+from opsdk.debug.probes.wording import Finding, subject_of
 from opsdk.errors import OpWarning, SanitizerError
 from opsdk.native.build.instrumenting import Purpose
 from opsdk.native.build.origin import Origin
@@ -123,7 +123,8 @@ class Examination:
             what = f"{CHECKED_BY[trial.library.purpose]} in a long row"
             return self.unchecked(what, "the body as it is written would overflow the stack")
         error, point = trial.run.diagnosis(trial.outcome), trial.crash_point
-        lines = [str(error), *([f"at {point}"] if point else [])]
+        subject = subject_of(trial.run.session.last_launch, trial.run.session.last_party)
+        lines = [str(error).replace("the kernel", subject, 1), *([f"at {point}"] if point else [])]
         for name, unset in trial.library.unset_variables[:1]:
             lines.append(f"The compiler warns that '{name}' may be unset at {unset}")
         raise SanitizerError("\n".join(lines), error.kind, error.slot, error.element)

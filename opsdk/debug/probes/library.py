@@ -27,6 +27,7 @@ _FOREIGN = re.compile(
     r"|^_ZZ?N?K?L?(St|5opsdk|6paddle|3phi)"
 )
 _STARTS_THREADS = re.compile(r"pthread_create|thrd_create|GOMP_|__kmpc_|_ZNSt6thread|_ZN3tbb")
+_INDEX_CHECK = re.compile(r'OPSDK_AT\(\(|\), [^,]+, "\w+", "\w+"\)')
 _UNSET = re.compile(r"^(.+?):(\d+):(\d+): warning: .*?['‘](.+?)['’].*uninitialized\]$", re.M)  # noqa: RUF001
 
 
@@ -96,13 +97,17 @@ class ProbedLibrary:
     def _snippets(self) -> dict[str, str]:
         return marked_text("".join(each.text or "" for each in self.recipe.sources))
 
+    def _compiled_line(self, row: line_table.Row) -> str:
+        """Return the line as the compiler saw it, if it is a snippet's."""
+        lines = self._snippets.get(Path(row.filename).name, "").split("\n")
+        return "".join(lines[row.line - 1 : row.line])
+
     def _point(self, row: line_table.Row) -> Point | None:
         line = CallSite(row.filename, row.line)
         if not (row.line and (place := self._place_of(line))):
             return None
         text, column = self._text_of(line), max(row.column - 1, 0)
-        if snippet := self._snippets.get(Path(row.filename).name):
-            compiled = "".join(snippet.split("\n")[row.line - 1 : row.line])
+        if compiled := self._compiled_line(row):
             column = _same_column(column, compiled, text)
         return Point(place, text, column)
 
@@ -137,7 +142,8 @@ class ProbedLibrary:
         """Yield the author's code between the calls that return to two offsets."""
         first, last = (bisect_right(self._addresses, each - 1) - 1 for each in (start, end))
         for row, after in pairwise(self._rows[first : max(last, first + 1) + 1]):
-            if after.address > row.address and (point := self._point(row)):
+            is_check = self._compiled_line(row).startswith("OPSDK_AT", max(row.column - 1, 0))
+            if after.address > row.address and not is_check and (point := self._point(row)):
                 yield point
 
 
@@ -156,7 +162,8 @@ def _same_column(column: int, compiled: str, written: str) -> int:
 
 @cache
 def _matches(compiled: str, written: str) -> list[tuple[int, int, int]]:
-    return list(SequenceMatcher(None, compiled, written, autojunk=False).get_matching_blocks())
+    blanked = _INDEX_CHECK.sub(lambda found: "\0" * len(found[0]), compiled)
+    return list(SequenceMatcher(None, blanked, written, autojunk=False).get_matching_blocks())
 
 
 _libraries: WeakKeyDictionary[Origin, dict[Purpose, ProbedLibrary | str]] = WeakKeyDictionary()

@@ -35,8 +35,8 @@ def check_races(examination: Examination) -> None:
         for raw in _lasting_writes(trial):
             if not _only_repeats(library, raw):
                 _check_shared(Finding(trial.run, raw))
-        for raw in writes[:1]:
-            examination.note(Finding(first.run, raw))
+        if filled := [raw for raw in writes if not _only_repeats(library, raw)]:
+            examination.note(Finding(first.run, filled[0]))
     examination.record(trial)
     examination.check_faults(trial)
 

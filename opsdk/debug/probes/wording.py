@@ -61,6 +61,19 @@ def _position(index: int, sizes: CData) -> str:
     return str(index) if y == z == 1 else str(parts[: 2 + (z > 1)])
 
 
+def _who(launch: CData, party: CData) -> str:
+    if not _text(launch.name):
+        return f"iteration {party.block}"
+    thread, block = _position(party.thread, launch.block), _position(party.block, launch.grid)
+    return f"thread {thread} of block {block}"
+
+
+def subject_of(launch: CData, party: CData) -> str:
+    """Say who made an access."""
+    name = _text(launch.name)
+    return f"in the kernel {name}, {_who(launch, party)}" if name else "the kernel"
+
+
 class Finding:
     """One finding of a run, with the author's lines for it."""
 
@@ -83,19 +96,6 @@ class Finding:
     def _error(self, kind: str, text: str, target: _Target | None = None) -> SanitizerError:
         at = f"\nat {self.point}" if self.point else ""
         return SanitizerError(text + at, kind, *(target[1:] if target else ()))
-
-    def _who(self, party: CData) -> str:
-        launch = self._raw.launch
-        if not _text(launch.name):
-            return f"iteration {party.block}"
-        thread, block = _position(party.thread, launch.block), _position(party.block, launch.grid)
-        return f"thread {thread} of block {block}"
-
-    @property
-    def _subject(self) -> str:
-        """Who made the access."""
-        name = _text(self._raw.launch.name)
-        return f"in the kernel {name}, {self._who(self._raw.party)}" if name else "the kernel"
 
     def _target(self) -> _Target:
         raw, library = self._raw, self._run.library
@@ -131,7 +131,7 @@ class Finding:
         name = _text(raw.launch.name)
         sides = (raw.other, self.other_point), (raw.party, self.point)
         lines = [
-            f"{self._who(party)} {_verb(party.how)} it" + (f" at {point}" if point else "")
+            f"{_who(raw.launch, party)} {_verb(party.how)} it" + (f" at {point}" if point else "")
             for party, point in sides
         ]
         who = f"two threads of the kernel {name}" if name else "two iterations of a parallel loop"
@@ -175,7 +175,8 @@ class Finding:
 
     def fault(self) -> SanitizerError:
         """Return the error for any event that is always a fault."""
-        raw, subject = self._raw, self._subject
+        raw = self._raw
+        subject = subject_of(raw.launch, raw.party)
         did = f"{subject} {_verb(raw.party.how)}"
         match self.event:
             case lib.OPSDK_OVERRUN | lib.OPSDK_OUT_OF_SCOPE:
@@ -206,6 +207,9 @@ class Finding:
                 target = self._target()
                 text = f"host code {_verb(raw.party.how)} {target.name}, which is on the device"
                 return self._error("out_of_bounds", text, target)
+            case lib.OPSDK_HOST_ONLY:
+                what = self._target().name if raw.start else "a variable on the stack"
+                return self._error("out_of_bounds", f"{did} {what}, which is in the host's memory")
             case lib.OPSDK_MISALIGNED:
                 target = self._target() if raw.bytes else _Target(f"the address {raw.address:#x}")
                 text = (

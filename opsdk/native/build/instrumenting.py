@@ -68,7 +68,10 @@ _CLANG = _Dialect(
         *(word for each in _ASAN_OPTIONS for word in ("-mllvm", f"-{each}")),
         *("-Wuninitialized", "-Wconditional-uninitialized"),
     ),
-    ("-fsanitize=thread", "-fno-sanitize-thread-func-entry-exit"),
+    (
+        *("-fsanitize=thread", "-fno-sanitize-thread-func-entry-exit"),
+        *("-mllvm", "-tsan-instrument-read-before-write"),
+    ),
     "-Xclang -ftrivial-auto-var-init={}",  # Before version 16 its driver refuses zero.
 )
 # With inlining, an access in a header's function can be traced to the author's call of it.

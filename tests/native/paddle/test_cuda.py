@@ -96,10 +96,7 @@ def test_a_cuda_error_that_the_source_enforces_is_raised_with_its_line(places):
         places.habit(to_tensor(X, "gpu"), "no_threads")
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["host_reads_device", pytest.param("device_reads_host", marks=pytest.mark.xfail(strict=True))],
-)
+@pytest.mark.parametrize("name", ["host_reads_device", "device_reads_host"])
 def test_memory_of_the_other_place_is_out_of_bounds(places, name):
     with opsdk.sanitize(), pytest.raises(errors.SanitizerError, match=r"places\.cu") as caught:
         places.habit(to_tensor(X, "gpu"), name)
