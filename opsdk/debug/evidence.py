@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 KINDS = ("race", "uninitialised", "leak", "stack")
@@ -98,7 +98,7 @@ class Evidence:
             if self.reached.isdisjoint(points):
                 found.append((place, f"the line `{points[0].quote}`"))
                 continue
-            for before, point in pairwise([None, *points]):
+            for before, point in zip([None, *points], points, strict=False):
                 if point not in self.reached and (before is None or before in self.reached):
                     found.append((place, point.branch))
         return list(dict.fromkeys(found))

@@ -117,8 +117,8 @@ class Finding:
             part = f"element {element}" if raw.itemsize > 1 else self._part(element)
             return _Target(f"{part} of {label}", None, element if raw.itemsize > 1 else None)
         writer = self.point if raw.party.how & lib.OPSDK_WRITES else self.other_point
-        name = _assigned_name(writer)
-        return _Target(f"the shared variable '{name}'" if name else "a shared variable")
+        assigned = _assigned_name(writer)
+        return _Target(f"the shared variable '{assigned}'" if assigned else "a shared variable")
 
     def _part(self, offset: int) -> str:
         """The size of the access tells that of an element, unless a range was accessed."""

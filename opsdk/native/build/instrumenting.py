@@ -61,6 +61,7 @@ _CLANG = _Dialect(
     (
         *("-O0", "-gline-tables-only", "-fsanitize=array-bounds"),
         "-fsanitize-coverage=trace-pc,bb,no-prune",
+        "-fdebug-compilation-dir=/",  # Or it names files relative to the working directory.
     ),
     (
         *("-fsanitize=kernel-address", "-Xclang", "-fsanitize-address-use-after-scope"),
