@@ -49,6 +49,7 @@ class OpBuilder:
         self._derived_inputs: Iterable[str | Slot] | None = None
         self._reference: Function | None = None
         self._examples: Function | None = None
+        self._varies_examples = True
 
     def Inputs(self, slots: Iterable[str | Slot]) -> Self:
         """Name the inputs: `["X", Vec("Ys"), Optional("Bias"), Grad("Out"), LoD("X")]`."""
@@ -145,9 +146,13 @@ class OpBuilder:
         self._reference = fn
         return self
 
-    def SetExamplesFn(self, fn: Function) -> Self:
-        """Give the checker `fn(rng, dtype)`, which yields `(args, kwargs)`."""
-        self._examples = fn
+    def SetExamplesFn(self, fn: Function, *, vary: bool = True) -> Self:
+        """Give the checker `fn(rng, dtype)`, which yields `(args, kwargs)`.
+
+        The checker keeps their shapes, and also tries other values and attrs. Say `vary=False` if
+        the inputs have a precondition that the op does not check.
+        """
+        self._examples, self._varies_examples = fn, bool(vary)
         return self
 
     def Build(self) -> Op:
@@ -183,7 +188,9 @@ class OpBuilder:
             raise InvalidTypeError(f"doc must be a str, received {self._doc!r:.60}")
         gradient = None if self._grad_op is None else connect(schema, self._grad_op.schema)
         declared = Declaration(
-            schema, inference, kernels, gradient, self._reference, self._examples, doc=self._doc
+            *(schema, inference, kernels, gradient, self._reference, self._examples),
+            doc=self._doc,
+            varies_examples=self._varies_examples,
         )
         return self._with_derived_grad(declared) if self._derives_grad else declared
 

@@ -93,6 +93,7 @@ def _describe(op: Op) -> dict[str, object]:
         "derive_grad": [schema.inputs[index].name for index in derived],
         "reference": declaration.reference,
         "examples": declaration.examples,
+        "varies_examples": declaration.varies_examples,
     }
 
 
@@ -195,7 +196,7 @@ def _declare_v2(op: Op, stored: dict[str, Any]) -> None:
         .SetInferDtypeFn(stored["infer_dtype"])
         .SetGradOp(stored["grad_op"])
         .SetReferenceFn(stored["reference"])
-        .SetExamplesFn(stored["examples"])
+        .SetExamplesFn(stored["examples"], vary=stored.get("varies_examples", True))
     )
     if stored["promotes"]:
         builder.PromoteInputs()

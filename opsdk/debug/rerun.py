@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 from opsdk.call.op import Op, outputs_of
+from opsdk.debug.conditioning import Conditioning
 from opsdk.debug.sanitizer import sanitize
 from opsdk.debug.snapshot import host_copy, named
-from opsdk.debug.tolerance import Difference, Tolerance, is_inexact
+from opsdk.debug.tolerance import Difference
 from opsdk.declare.attrs import AttrValue
 from opsdk.dtypes import HostArray
 from opsdk.runtime.arrays import Array, placed
@@ -32,10 +33,6 @@ class Rerun:
     op: Op
     device: Device
     case: HostCall
-
-    @cached_property
-    def tolerance(self) -> Tolerance:
-        return Tolerance(self.case.inputs)
 
     def by_name(self, outputs: Flat[T]) -> dict[str, T]:
         return named(self.op.schema.outputs, outputs)
@@ -87,16 +84,15 @@ class Rerun:
                 return Difference(
                     f"'{slot}' has shape {array.shape}, but {source} {other.shape}", slot
                 )
-            wrong = self.tolerance.exceeded(array, other)
-            if wrong.any() and is_inexact(array):
-                slack = self.tolerance.sensitivity(partial(self._output_for, slot), array)
-                wrong = self.tolerance.exceeded(array, other, slack)
-            if wrong.any():
+            oracle = partial(self.output_for, slot)
+            wrong = Conditioning(oracle, self.case.inputs, self.case.attrs, array).wrong(other)
+            if wrong.size:
                 return Difference.first(slot, wrong, array, other, source)
         return None
 
-    def _output_for(self, slot: str, inputs: Flat[HostArray]) -> HostArray | None:
-        try:
-            return self.by_name(self.run(inputs, sanitized=True))[slot]
-        except Exception:  # The op need not take values that have been nudged.
-            return None
+    def output_for(
+        self, slot: str, inputs: Flat[HostArray], attrs: Sequence[AttrValue]
+    ) -> HostArray:
+        """Return one output of a call that is like this one."""
+        other = Rerun(self.op, self.device, HostCall(inputs, attrs))
+        return self.by_name(other.run(inputs, sanitized=True))[slot]

@@ -1,32 +1,38 @@
-"""When two results agree, allowing for rounding and for nothing else."""
+"""What a dtype's rounding allows any result, however it was computed."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opsdk.debug.snapshot import changed, element_name
 from opsdk.dtypes import DType, HostArray, traits
-from opsdk.runtime.flat import Flat
+
+Positions: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+BLOCK = 1 << 16
+"""How many elements are widened at a time, so that a large tensor needs no large temporaries."""
 
 
 class Limits(NamedTuple):
     eps: float
     tiny: float
+    most: float
     rtol: float
-    """What a short, sound computation may lose. A double may have a float among its constants."""
+    """What a short, sound computation may lose. A double may have a constant of ten digits."""
 
 
-_SINGLE, _DOUBLE = Limits(2.0**-23, 2.0**-126, 2e-5), Limits(2.0**-52, 2.0**-1022, 1e-7)
+SINGLE = Limits(2.0**-23, 2.0**-126, float(np.finfo(np.float32).max), 2e-5)
+DOUBLE = Limits(2.0**-52, 2.0**-1022, float(np.finfo(np.float64).max), 1e-9)
 _LIMITS = {
-    "float16": Limits(2.0**-10, 2.0**-14, 4e-3),
-    "bfloat16": Limits(2.0**-7, 2.0**-126, 3e-2),
-    "float32": _SINGLE,
-    "complex64": _SINGLE,
-    "float64": _DOUBLE,
-    "complex128": _DOUBLE,
+    "float16": Limits(2.0**-10, 2.0**-14, 65504.0, 4e-3),
+    "bfloat16": Limits(2.0**-7, 2.0**-126, 2.0**128 - 2.0**120, 3e-2),
+    "float32": SINGLE,
+    "complex64": SINGLE,
+    "float64": DOUBLE,
+    "complex128": DOUBLE,
 }
 
 
@@ -38,11 +44,22 @@ def is_inexact(array: HostArray) -> bool:
     return traits(array.dtype).kind in ("float", "complex")
 
 
+def coarsest(arrays: Iterable[HostArray]) -> Limits:
+    return max((limits(array.dtype) for array in arrays if is_inexact(array)), default=DOUBLE)
+
+
 def widened(array: HostArray) -> HostArray:
     """A copy in the widest dtype of its kind."""
     wide = {"float": np.float64, "complex": np.complex128, "int": np.int64}
     keep = array.dtype == np.uint64
     return array.astype(array.dtype if keep else wide.get(traits(array.dtype).kind, array.dtype))
+
+
+def at_least(precision: Limits, array: HostArray) -> HostArray:
+    """The array itself, unless its dtype is coarser than single or double precision."""
+    if not is_inexact(array) or limits(array.dtype).eps <= precision.eps:
+        return array
+    return widened(array) if precision is DOUBLE else array.astype(np.float32)
 
 
 def typical(array: HostArray) -> float:
@@ -52,64 +69,31 @@ def typical(array: HostArray) -> float:
     return float(magnitudes[(magnitudes.size - 1) // 2]) if magnitudes.size else 0.0
 
 
-class Tolerance:
-    """For the outputs of a call with these inputs."""
+def differing(actual: HostArray, expected: HostArray, precision: Limits) -> Positions:
+    """Where two arrays differ by more than a part of the value itself. NaN matches only NaN."""
+    ours, theirs = actual.reshape(-1), expected.reshape(-1)
+    found = [np.zeros(0, np.intp)]
+    for start in range(0, ours.size, BLOCK):
+        block = slice(start, start + BLOCK)
+        found.append(start + _differing(ours[block], theirs[block], precision))
+    return np.concatenate(found)
 
-    def __init__(self, inputs: Flat[HostArray]) -> None:
-        self._inputs = inputs
-        self._inexact = [array for array in inputs.tensors if is_inexact(array)]
 
-    def _precision(self, dtype: DType) -> tuple[float, float]:
-        """The epsilon and the relative tolerance, by the coarsest dtype that took part."""
-        coarsest = max(map(limits, [dtype, *(array.dtype for array in self._inexact)]))
-        terms = max((array.size for array in self._inputs.tensors), default=1)
-        summing = 4 * min(coarsest.eps, _SINGLE.eps) * math.sqrt(terms)  # Halves add in float32.
-        return coarsest.eps + summing, coarsest.rtol + summing
-
-    def exceeded(
-        self, actual: HostArray, expected: HostArray, slack: HostArray | float = 0.0
-    ) -> HostArray:
-        """For each element, whether it is wrong. NaN matches only NaN."""
-        expected = expected.astype(actual.dtype, order="C")
-        if not is_inexact(actual):
-            return np.asarray(
-                actual.view(f"u{actual.itemsize}") != expected.view(f"u{actual.itemsize}")
-            )
-        if not changed(actual, expected).size:
-            return np.zeros(actual.shape, bool)
-        eps, rtol = self._precision(actual.dtype)
-        # Where terms cancel, the error is relative to their size, and not to what is left.
-        operands = min(1.0, max(map(typical, self._inexact), default=0.0))
-        atol = rtol * (typical(expected) + limits(actual.dtype).tiny) + 4 * eps * operands
-        a, b = widened(actual), widened(expected)
-        close = np.isfinite(b) & (np.abs(a - b) <= atol + rtol * np.abs(b) + slack)
-        return np.asarray(~(close | (a == b) | (np.isnan(a) & np.isnan(b))))
-
-    def sensitivity(
-        self, function: Callable[[Flat[HostArray]], HostArray | None], output: HostArray
-    ) -> HostArray:
-        """How far an output moves when the inputs move by a rounding error.
-
-        This is what a long sum that happens to come to almost nothing may be off by.
-        """
-        rng, (eps, _) = np.random.default_rng(0), self._precision(output.dtype)
-
-        def nudged(by: float, array: HostArray) -> HostArray:
-            if not is_inexact(array):
-                return array.copy()
-            return np.asarray(
-                widened(array) * (1 + by * rng.choice([-1, 1], array.shape)), array.dtype
-            )
-
-        def moved(by: float) -> HostArray:
-            result = function(self._inputs.map(partial(nudged, by)))
-            if result is None or result.shape != output.shape:
-                return np.full(output.shape, np.nan)
-            return widened(result)
-
-        base = moved(0.0)
-        shifts = np.abs([moved(2 * eps) - base for _ in range(4)])
-        return np.asarray(2 * np.where(np.isfinite(shifts), shifts, 0).max(axis=0))
+def _differing(actual: HostArray, expected: HostArray, precision: Limits) -> Positions:
+    rounded = expected.astype(actual.dtype)
+    positions = np.unique(changed(np.ascontiguousarray(actual), rounded))
+    if not positions.size:
+        return positions
+    if is_inexact(actual):
+        a, b = widened(actual[positions]), widened(rounded[positions])
+        allowed = precision.rtol * (np.abs(b) + limits(actual.dtype).tiny)
+        is_close = np.isfinite(b) & (np.abs(a - b) <= allowed)
+        return positions[~(is_close | (a == b) | (np.isnan(a) & np.isnan(b)))]
+    if is_inexact(expected) and actual.dtype.kind != "b":  # A float holds a large integer roughly.
+        exact, rough = actual[positions].astype(np.float64), widened(expected[positions])
+        spacing = limits(expected.dtype).eps * np.abs(rough)
+        return positions[~((spacing >= 1) & (np.abs(exact - rough) <= 4 * spacing))]
+    return positions
 
 
 class Difference(NamedTuple):
@@ -121,12 +105,12 @@ class Difference(NamedTuple):
 
     @classmethod
     def first(
-        cls, slot: str, wrong: HostArray, actual: HostArray, expected: HostArray, source: str
+        cls, slot: str, wrong: Positions, actual: HostArray, expected: HostArray, source: str
     ) -> "Difference":
-        element = int(np.argmax(wrong))
+        element = int(wrong[0])
         text = (
             f"{element_name(slot, actual.shape, element)} is {actual.flat[element]!s}, "
             f"but {source} {expected.flat[element]!s} "
-            f"({np.count_nonzero(wrong)} of {wrong.size} elements differ)"
+            f"({wrong.size} of {actual.size} elements differ)"
         )
         return cls(text, slot, element)

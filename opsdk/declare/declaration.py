@@ -23,6 +23,8 @@ class Declaration:
     derives_grad: bool = False
     """Whether its grad op follows from its kernels, and so has a grad op too, without end."""
     doc: str | None = None
+    varies_examples: bool = True
+    """Whether the checker may try the examples with other values and attrs."""
     # Only the standard ops set the rest.
     dtypes: DTypeSet | None = None
     """The dtypes for which the op has a meaning. A plugin's kernel that lists none takes these."""

@@ -78,9 +78,11 @@ def _device_names(metafunc: pytest.Metafunc) -> list[str]:
         chosen = [opsdk.device(name) for name in names]
     except OpError as error:
         raise pytest.UsageError(str(error)) from None
+    # A device that is there to run CUDA is left out, unless the marker names it.
+    usual = [it for it in opsdk.devices() if it.index == 0 and (marker or "cu" not in it.formats)]
     return [
         str(each)
-        for each in chosen or [each for each in opsdk.devices() if each.index == 0]
+        for each in chosen or usual
         if marker is None or each.kind in marker.args or str(each) in marker.args
     ]
 

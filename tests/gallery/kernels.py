@@ -257,7 +257,7 @@ def _exhibits():
         ),
         "sized_output_too_large": exhibit("unwritten_output", positives, "n + 1", "n"),
         "reads_another_threads_part": exhibit(
-            "unwritten_output",
+            "race",
             in_c,
             threaded.format("(i && isfinite(x[i - 1]) ? 0 * out[i - 1] : 0) + "),
             threaded.format(""),
@@ -319,7 +319,7 @@ def _exhibits():
             "alias", lambda layout: with_layout(layout, clears_first), "elementwise", "strided"
         ),
         "state_between_calls": exhibit(
-            "nondeterministic",
+            "race",
             after_the_loop,
             "static int calls; out[0] += ++calls % 7 * 1e-6f",
             "",

@@ -146,8 +146,10 @@ def test_examples_take_the_place_of_generated_cases():
         yield (rng.random((4, 4)).astype(dtype),), {}
         yield (), {"x": np.eye(2, dtype=dtype)}
 
-    builder = declare(single(np.linalg.inv)).SetExamplesFn(examples)
-    assert check_op(builder.Build(), reference=np.linalg.pinv).passed == {("cpu", "float32"): 2}
+    builder = declare(single(np.linalg.inv)).SetExamplesFn(examples, vary=False)
+    report = check_op(builder.Build(), reference=np.linalg.pinv)
+    assert report.passed == {("cpu", "float32"): 2}
+    assert "other values and attrs: the examples have vary=False" in str(report)
     (finding,) = findings(builder.Build(), reference=np.transpose)
     assert 'cases=["example 1"]' in finding.repro
 

@@ -157,4 +157,5 @@ def test_a_broadcast_gradient_is_summed():
 def test_an_op_with_no_inputs_is_run_on_the_host():
     builder = declare(lambda n: np.arange(n), [], attrs=["n: int"]).SetInferShapeFn(lambda n: (n,))
     op = builder.SetInferDtypeFn(lambda: np.int64).SetReferenceFn(lambda n: list(range(n))).Build()
-    assert sum(check_op(op).passed.values()) == 2
+    (place,) = check_op(op).passed
+    assert place[0] == "cpu"

@@ -7,7 +7,7 @@ import pytest
 
 import opsdk
 from opsdk.errors import SanitizerError
-from opsdk.native import row_code
+from opsdk.native import row_program
 from opsdk.testing import CheckError, check_op
 from support import declare, make_op, values
 
@@ -42,11 +42,11 @@ def test_sizes_that_the_body_ties_together_are_found(tie):
 
 
 def test_tuned_code_that_drops_the_end_of_a_long_row_is_caught(monkeypatch):
-    def traced(schema, types, rows, body, preamble, sound=row_code.traced):
+    def traced(schema, types, rows, body, preamble, sound=row_program.traced):
         shortened = replace(body, text=body.text.replace("out +=", "if (i < 32) out +="))
         return sound(schema, types, rows, shortened, preamble)
 
-    monkeypatch.setattr(row_code, "traced", traced)
+    monkeypatch.setattr(row_program, "traced", traced)
     with pytest.raises(CheckError) as caught:
         check(make_op(opsdk.rowwise("(n)->()", TOTAL)))
     assert [(it.kind, it.shape) for it in caught.value.findings] == [("mismatch", (33,))]

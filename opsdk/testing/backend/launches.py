@@ -21,7 +21,9 @@ from opsdk.runtime.conversion import to_tensor
 from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat
 from opsdk.testing.backend.fixture import Broken, Fixture, expect
-from opsdk.testing.op.cases import example_cases, generated_case
+from opsdk.testing.op.cases import Cases
+from opsdk.testing.op.constants import Constants
+from opsdk.testing.op.names import Name
 from opsdk.testing.op.optest import Unchecked
 from opsdk.testing.op.rows import relations
 
@@ -92,12 +94,10 @@ def _own_kernels(device: Device) -> Iterator[tuple[Op, HostCall]]:
 
 
 def _small_call(op: Op, dtype: DType) -> HostCall:
-    examples = example_cases(op, dtype) if op.declaration.examples else []
-    small = [each for each in examples if 0 < each.size <= _SMALL]
-    if small:
-        return small[-1]
     rows = op.declaration.inference.rows
-    return generated_case(op, "3x5", dtype, {}, next(relations(rows)) if rows else {})
+    cases = Cases(op, dtype, Constants.of_op(op), {}, next(relations(rows)) if rows else {})
+    small = [each for each in cases.examples.values() if 0 < each.size <= _SMALL]
+    return small[-1] if small else cases.generated(Name(((3, 5),)))
 
 
 def _check_kernel(fixture: Fixture, op: Op, call: HostCall) -> bool:

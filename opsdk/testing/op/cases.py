@@ -1,12 +1,10 @@
-"""The inputs on which an op is tried. A case's name and dtype say all that is needed to make it."""
+"""The inputs on which an op is tried, made from a case's name and a dtype."""
 
 import itertools
-import math
-import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,9 +12,9 @@ from opsdk.call.op import Op
 from opsdk.call.signature import dispatch_input, typed
 from opsdk.debug.rerun import HostCall
 from opsdk.debug.snapshot import host_copy
-from opsdk.debug.tolerance import limits
-from opsdk.declare.attrs import Attr, AttrValue
-from opsdk.dtypes import DType, HostArray, traits
+from opsdk.debug.tolerance import is_inexact
+from opsdk.declare.attrs import AttrValue
+from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, named_errors
 from opsdk.native.rows import index_inputs, input_dtype
 from opsdk.runtime import lookup
@@ -24,31 +22,26 @@ from opsdk.runtime.flat import Flat, Nested
 from opsdk.runtime.numbers import NUMBER_TYPES, number_as_array
 from opsdk.runtime.shapes import Shape
 from opsdk.runtime.tensor import Tensor
+from opsdk.testing.op.choices import usual_value
+from opsdk.testing.op.constants import Constants
+from opsdk.testing.op.names import Name
 from opsdk.testing.op.rows import Relation, row_shapes
+from opsdk.testing.op.values import FLAVOURS, flavoured, sample
 
-_SHAPES = [
-    *("scalar", "1", "0", "2x0", "0x3", "2", "8"),
-    *("3x5", "18", "5x5", "2x3x5", "67", "1024", "1030"),
-]
-_THREADED = ["131x521", "70001"]
-# A row kernel's sums go in blocks of 32 and in stretches of 2048.
-_ROW_SHAPES = ["1", "2x0", "0x3", "2", "8", "3x5", "2x3x5", "33", "3x67", "2x2051"]
-_THREADED_ROWS = ["521x131"]
 THREADED_SIZE = 1 << 16
-
-# For each flavour of value, the range of its magnitudes.
-_MAGNITUDES = {"positive": (0.1, 0.9), "wide": (0.0, 12.0)}
-_UNUSUAL = ("special", "infinite", "nan")
-_FLAVOURS = (*_MAGNITUDES, *_UNUSUAL, "attrs", "absent", "broadcast")
+_VEC_LENGTH = 3
+_MOST_THRESHOLDS = 12
 
 
 @dataclass(frozen=True)
 class Case(HostCall):
-    name: str
-    flavours: tuple[str, ...] | None = None
-    """None if the author gave the case."""
+    name: Name | None
+    """None for the `args` that were given."""
     dtype: DType | None = None
     """The dispatch dtype of a case that the author gave, unless the op has no inputs."""
+
+    def __str__(self) -> str:
+        return "args" if self.name is None else str(self.name)
 
     @property
     def shape(self) -> Shape:
@@ -59,15 +52,37 @@ class Case(HostCall):
         return max((array.size for array in self.inputs.tensors), default=0)
 
     @property
-    def is_unusual(self) -> bool:
-        return any(flavour in _UNUSUAL for flavour in self.flavours or ())
+    def flavours(self) -> frozenset[str]:
+        return frozenset(self.name.words if self.name else ()).intersection(FLAVOURS)
+
+    @property
+    def is_authors(self) -> bool:
+        """Whether the author gave it just as it is, so that it is known to be valid."""
+        return self.name is None or self.name == Name(example=self.name.example)
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether its values are ordinary. Other cases are only for what depends on values."""
+        return self.flavours <= {"positive"} and not (self.name and self.name.indices)
+
+    @property
+    def is_varied_example(self) -> bool:
+        return self.name is not None and self.name.example is not None and not self.is_authors
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it may well break a rule of the op's, so that the reference has to admit it."""
+        name = self.name
+        return self.is_varied_example or bool(name and (name.settings or len(name.shapes) > 1))
 
 
 def seeded(*keys: str) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(key.encode()) for key in keys])
 
 
-def given_case(op: Op, name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Case:
+def given_case(
+    op: Op, name: Name | None, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Case:
     def on_host(value: object) -> object:
         if isinstance(value, list | tuple):
             return [on_host(each) for each in value]
@@ -83,139 +98,135 @@ def given_case(op: Op, name: str, args: Sequence[object], kwargs: Mapping[str, o
             for each, spec in zip(arguments.operands.tensors, specs.tensors, strict=True)
         ]
     dtype = None if lead is None else specs.slot(lead)[0].dtype
-    return Case(Flat(given.slots, arrays), arguments.attrs, name, dtype=dtype)
+    return Case(Flat(given.slots, arrays), arguments.attrs, name, dtype)
 
 
-def example_cases(op: Op, dtype: DType) -> list[Case]:
-    assert op.declaration.examples is not None
-    examples = op.declaration.examples(seeded(dtype.name), dtype)
-    cases = [
-        given_case(op, f"example {number}", args, kwargs)
-        for number, (args, kwargs) in enumerate(examples, 1)
-    ]
-    return sorted(cases, key=lambda case: case.size)
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Makes the cases of one op in one dtype."""
 
+    op: Op
+    dtype: DType
+    constants: Constants
+    fixed: Mapping[str, AttrValue]
+    """The attrs that the caller has chosen for generated cases."""
+    relation: Relation = field(default_factory=dict)
+    """How a row kernel's sizes follow from the last number of a name's first shape."""
 
-def generated_names(op: Op, dtype: DType) -> Iterator[str]:
-    """Small cases come first."""
-    schema, inference = op.schema, op.declaration.inference
-    yield from (_ROW_SHAPES if inference.rows else _SHAPES) if schema.inputs else ["scalar"]
-    if any(attr.scalar is not str for attr in schema.attrs):
-        yield "3x5 attrs"
-    if not schema.inputs:
-        return
-    if any(slot.optional for slot in schema.inputs):
-        yield "3x5 absent"
-    if (inference.broadcasts or inference.rows) and len(schema.inputs) > 1:
-        yield "2x3x5 broadcast"
-    flavours = {"bool": (), "int": ("special",), "complex": ("special",)}
-    for flavour in flavours.get(traits(dtype).kind, (*_MAGNITUDES, *_UNUSUAL)):
-        yield f"67 {flavour}"
-    yield from _THREADED_ROWS if inference.rows else _THREADED
+    @cached_property
+    def examples(self) -> dict[int, Case]:
+        """By their numbers, with small ones first."""
+        function = self.op.declaration.examples
+        calls = function(seeded(self.dtype.name), self.dtype) if function else ()
+        cases = {
+            number: given_case(self.op, Name(example=number), args, kwargs)
+            for number, (args, kwargs) in enumerate(calls, 1)
+        }
+        return dict(sorted(cases.items(), key=lambda item: item[1].size))
 
+    def named(self, name: Name) -> Case:
+        self._check(name)
+        rng = seeded(str(name), self.dtype.name, "flavours")
+        if name.example is None:
+            start = self.generated(name)
+        elif (start := self.examples[name.example]).name == name:
+            return start
+        schema, chosen = self.op.schema, name.attrs
+        attrs = [
+            attr.coerce(chosen[attr.name]) if attr.name in chosen else value
+            for attr, value in zip(schema.attrs, start.attrs, strict=True)
+        ]
+        numbers = [each for each in attrs if isinstance(each, float)]
+        thresholds = [*numbers, *self.constants.numbers][:_MOST_THRESHOLDS]
 
-def parse_name(name: str) -> tuple[Shape, tuple[str, ...]]:
-    sizes, *flavours = name.split() or [""]
-    if not re.fullmatch(r"scalar|[0-9]+(x[0-9]+)*", sizes) or set(flavours) - set(_FLAVOURS):
-        raise InvalidArgumentError(
-            f'there is no case {name!r}; give a shape such as "scalar", "18" or "3x5", '
-            f"followed by any of {', '.join(_FLAVOURS)}"
+        def varied(index: int, x: HostArray) -> HostArray:
+            slot = schema.inputs[index].name
+            if slot in name.indices and x.size:
+                x = x.copy()
+                x.flat[x.size // 2] = np.array(name.indices[slot]).astype(x.dtype)
+            is_chosen = slot in only if (only := name.slots("only")) else self.is_data(index, x)
+            return flavoured(x, name.words, rng, thresholds) if is_chosen else x
+
+        tensors = list(map(varied, start.inputs.owners(), start.inputs.tensors))
+        inputs = [
+            None if slot.optional and self._is_absent(slot.name, name) else value
+            for slot, value in zip(
+                schema.inputs, Flat(start.inputs.slots, tensors).nested(), strict=True
+            )
+        ]
+        return replace(start, inputs=Flat.of(inputs), attrs=attrs, name=name)
+
+    def is_data(self, index: int, x: HostArray) -> bool:
+        """Whether an input holds values to compute with, as opposed to indices, flags or seeds."""
+        if self.op.schema.inputs[index].lod:
+            return False
+        is_index = x.dtype.kind in "iu" and index in index_inputs(self.op.declaration)
+        return is_inexact(x) or (x.dtype == self.dtype and not is_index)
+
+    @staticmethod
+    def _is_absent(slot: str, name: Name) -> bool:
+        return "absent" in name.words or slot in name.slots("without")
+
+    def _check(self, name: Name) -> None:
+        schema = self.op.schema
+        if self.op.declaration.examples and name.example not in self.examples:
+            raise InvalidArgumentError(
+                f"{schema.name}: its cases are 'example 1' to 'example {len(self.examples)}', "
+                f"received {str(name)!r}"
+            )
+        if name.example is not None and not self.op.declaration.examples:
+            raise InvalidArgumentError(f"there is no case {str(name)!r}, as the op has no examples")
+        slots = {*name.slots("only"), *name.slots("without"), *name.lengths, *name.indices}
+        unknown = (slots - {it.name for it in schema.inputs}) | (
+            name.attrs.keys() - schema.attr_names
         )
-    return () if sizes == "scalar" else tuple(map(int, sizes.split("x"))), tuple(flavours)
+        if unknown:
+            raise InvalidArgumentError(
+                f"there is no case {str(name)!r}, as {schema.name} has no {min(unknown)!r}"
+            )
+
+    def generated(self, name: Name) -> Case:
+        """Ordinary values, in the name's shapes."""
+        schema, declaration = self.op.schema, self.op.declaration
+        rng = seeded(str(name), self.dtype.name)
+        first, cores = name.shapes[0], [()] * len(schema.inputs)
+        shapes = list(name.shapes)
+        if (rows := declaration.inference.rows) and cores:
+            cores = row_shapes(rows, first, self.relation)  # type: ignore[assignment]
+            shapes = [shape[:-1] for shape in shapes]
+        each_shape = _each_shape(shapes, "broadcast" in name.words)
+        shortest = min((size for core in cores for size in core), default=10)
+        is_in_unit = set(name.words).intersection(FLAVOURS) == {"positive"}
+
+        def drawn(index: int) -> HostArray:
+            own = input_dtype(declaration, index, self.dtype)
+            shape = (*next(each_shape), *cores[index])
+            if index in index_inputs(declaration) and own.kind in "iu":  # Valid for any axis.
+                return np.asarray(
+                    rng.integers(0, min(max(shortest, 1), np.iinfo(own).max), shape, own)
+                )
+            x = sample(rng, shape, own)
+            return np.asarray(x * 0.3, own) if is_in_unit and is_inexact(x) else x
+
+        inputs: list[Nested[HostArray]] = []
+        for index, slot in enumerate(schema.inputs):
+            if slot.lod:
+                count = shapes[0][0] if shapes[0] else 0
+                inputs.append(np.unique([0, count // 3, count // 2, count]).astype(np.int64))
+            elif slot.vec:
+                inputs.append(
+                    [drawn(index) for _ in range(name.lengths.get(slot.name, _VEC_LENGTH))]
+                )
+            else:
+                inputs.append(drawn(index))
+        attrs = [
+            self.fixed.get(it.name, usual_value(at, it, self.constants, vary="attrs" in name.words))
+            for at, it in enumerate(schema.attrs)
+        ]
+        return Case(Flat.of(inputs), attrs, name)
 
 
-def generated_case(
-    op: Op, name: str, dtype: DType, fixed: Mapping[str, AttrValue], relation: Relation
-) -> Case:
-    """For a row kernel, the name's last number gives the rows' sizes, by way of `relation`."""
-    shape, flavours = parse_name(name)
-    rng = seeded(name, dtype.name)
-    cores: list[Shape] = [()] * len(op.schema.inputs)
-    if (rows := op.declaration.inference.rows) and cores:
-        shape, cores = shape[:-1], row_shapes(rows, shape, relation)
-    shortest = min((size for core in cores for size in core), default=10)
-    shapes = itertools.repeat(shape)
-    if "broadcast" in flavours and shape:
-        shapes = itertools.cycle([shape, shape[-1:], (*shape[1:-1], 1), ()])  # type: ignore[assignment]
-
-    def drawn(index: int) -> HostArray:
-        own, full = input_dtype(op.declaration, index, dtype), (*next(shapes), *cores[index])
-        if index in index_inputs(op.declaration) and own.kind in "iu":  # Valid for any axis.
-            return np.asarray(rng.integers(0, min(max(shortest, 1), np.iinfo(own).max), full, own))
-        return sample(rng, full, own, flavours)
-
-    inputs: list[Nested[HostArray]] = []
-    for index, slot in enumerate(op.schema.inputs):
-        if slot.optional and "absent" in flavours:
-            inputs.append(None)
-        elif slot.lod:
-            count = shape[0] if shape else 0
-            inputs.append(np.unique([0, count // 3, count // 2, count]).astype(np.int64))
-        else:
-            tensors = [drawn(index) for _ in range(1 + 2 * slot.vec)]
-            inputs.append(tensors if slot.vec else tensors[0])
-    attrs = [
-        fixed.get(attr.name, _attr_value(position, attr, "attrs" in flavours))
-        for position, attr in enumerate(op.schema.attrs)
-    ]
-    return Case(Flat.of(inputs), attrs, name, flavours)
-
-
-def sample(
-    rng: np.random.Generator, shape: Shape, dtype: DType, flavours: Sequence[str] = ()
-) -> HostArray:
-    """Values of both signs, which keep clear of zero unless a flavour says otherwise."""
-    kind, size = traits(dtype).kind, math.prod(shape)
-    low, high = next((_MAGNITUDES[each] for each in flavours if each in _MAGNITUDES), (0.25, 3.0))
-    is_signed = "positive" not in flavours and dtype.kind != "u"
-
-    def signed(magnitudes: HostArray) -> HostArray:
-        return np.where(rng.random(size) < 0.5 * is_signed, -magnitudes, magnitudes)
-
-    values: HostArray
-    if kind == "bool":
-        values = rng.random(size) < 0.5
-    elif kind == "int":
-        values = signed(rng.integers(1, 10, size))
-    else:
-        values = signed(rng.uniform(low, high, size))
-        if kind == "complex":
-            values = values + 1j * signed(rng.uniform(low, high, size))
-    array: HostArray = values.astype(dtype)
-    for flavour in set(flavours) & set(_UNUSUAL):
-        unusual = np.tile(_unusual_values(flavour, dtype), 4)[:size]
-        array[rng.permutation(size)[: unusual.size]] = unusual
-    return array.reshape(shape)
-
-
-def _unusual_values(flavour: str, dtype: DType) -> HostArray:
-    if traits(dtype).kind == "bool":
-        return np.array([False, True])
-    if traits(dtype).kind == "int":
-        return np.array([0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
-    tiny = limits(dtype).tiny
-    values = {
-        "special": [0.0, -0.0, 1.0, -1.0, 0.5, 100.0, -100.0, tiny, -tiny / 4],
-        "infinite": [math.inf, -math.inf],
-        "nan": [math.nan],
-    }
-    return np.asarray(np.array(values[flavour]), dtype)
-
-
-def _attr_value(position: int, attr: Attr, vary: bool) -> Any:
-    """Its default if it has one. `vary` shows a kernel that ignores it."""
-    usual, other = {
-        bool: (False, not attr.default),
-        int: (1, 2 if attr.default is None else attr.default),
-        float: (0.5 + position / 8, 0.25 + position / 8),  # Exact in every floating type.
-        str: ("", ""),
-    }[attr.scalar]
-    if attr.is_list:
-        return (
-            [2 if vary and attr.scalar is int else usual]
-            if attr.default is None
-            else list(attr.default)
-        )
-    if vary and attr.scalar is not str:
-        return other
-    return usual if attr.default is None else attr.default
+def _each_shape(shapes: Sequence[Shape], broadcasts: bool) -> Iterator[Shape]:
+    if broadcasts and (first := shapes[0]):
+        return itertools.cycle([first, first[-1:], (*first[1:-1], 1), ()])
+    return itertools.chain(shapes, itertools.repeat(shapes[-1]))

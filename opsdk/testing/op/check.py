@@ -6,24 +6,27 @@ from functools import partial
 from typing import Any
 
 from opsdk.call.op import Op, grad_chain
+from opsdk.debug import evidence
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.function import Function
-from opsdk.declare.kernel import supported_dtypes
+from opsdk.declare.kernel import select, supported_dtypes
 from opsdk.dtypes import ALL, FLOATING, HALF, DType, DTypeSet
 from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.native.paddle import strict
 from opsdk.runtime import lookup
 from opsdk.runtime.device import Device
 from opsdk.testing.isolation import Job, can_fork, may_use_jax, supervise
-from opsdk.testing.op.cases import given_case, parse_name
+from opsdk.testing.op.cases import given_case
 from opsdk.testing.op.checks import CHECKS
 from opsdk.testing.op.collector import Collector, Hung, Progress
+from opsdk.testing.op.constants import Constants
+from opsdk.testing.op.names import Name
 from opsdk.testing.op.reference import Reference
 from opsdk.testing.op.report import CheckError, Report, Skip
 from opsdk.testing.op.rows import PlainReference
 from opsdk.testing.op.sweep import Sweep
 
-SKIPPABLE = (*CHECKS, "gradient")
+SKIPPABLE = (*CHECKS, "gradient", *evidence.KINDS)
 
 
 def check_op(
@@ -75,21 +78,22 @@ def check_op(
     else:
         checked_reference = PlainReference.of(op)
     is_call = args is not None or any(slot.name in (kwargs or ()) for slot in op.schema.inputs)
-    given = given_case(op, "args", args or (), kwargs or {}) if is_call else None
+    given = given_case(op, None, args or (), kwargs or {}) if is_call else None
     fixed = {} if is_call else _fixed_attrs(op, kwargs or {})
-    names = None if cases is None else _listed(cases)
-    if op.declaration.examples is None:
-        for name in names or ():
-            parse_name(name)
+    names = None if cases is None or is_call else [Name.parse(each) for each in _listed(cases)]
 
     arguments = [op.name, *["args"] * (args is not None)]
     arguments += ["kwargs=kwargs" if args is None else "kwargs"] * bool(kwargs)
     arguments += ["reference=reference"] * (reference is not None)
     arguments += [f"skip={json.dumps(sorted(skipped))}"] * bool(skipped)
 
-    def repro(device: Device, dtype: DType, case: str) -> str:
-        narrowed = [f'devices=["{device}"]', f'dtypes=["{dtype.name}"]', f'cases=["{case}"]']
-        return f"opsdk.testing.check_op({', '.join(arguments + narrowed[: 1 if given else 3])})"
+    def repro(device: Device, dtype: DType, case: str | None) -> str:
+        narrowed = [
+            f'devices=["{device}"]',
+            f'dtypes=["{dtype.name}"]',
+            f"cases={json.dumps([case])}",
+        ]
+        return f"opsdk.testing.check_op({', '.join(arguments + narrowed[: 1 if given else 2 + bool(case)])})"
 
     report = Report(op.name)
     wanted = ALL if dtypes is None else DTypeSet(_listed(dtypes))
@@ -101,6 +105,9 @@ def check_op(
         wanted &= [fixed_dtype]
     if given is not None and given.dtype is not None:
         wanted = DTypeSet([given.dtype])
+    places = list(_places(op, devices, wanted, report.skipped))
+    firsts = _firsts(op, places)
+    constants = Constants.of_op(op).with_those_of(reference)
     sweeps = [
         Sweep(
             op,
@@ -111,10 +118,12 @@ def check_op(
             given=given,
             attrs=fixed,
             names=names,
+            constants=constants,
+            is_first=(device, dtype) in firsts,
             skip=skipped,
             repro=partial(repro, device, dtype),
         )
-        for device, dtype in _places(op, devices, wanted, report.skipped)
+        for device, dtype in places
     ]
     report.skipped += _limits(op, sweeps, skipped)
     collector = Collector(report, sweeps, progress)
@@ -154,13 +163,32 @@ def _places(
         yield lookup.host(), next(iter(supported_dtypes(op.kernels, lookup.host()) or dtypes))
         return
     if devices is None:
-        devices = [device for device in lookup.devices() if device.index == 0]
+        devices = [it for it in lookup.devices() if it.index == 0 and _is_default(op, it)]
     for device in dict.fromkeys(map(lookup.device, _listed(devices))):
         supported = supported_dtypes(op.kernels, device) & dtypes
         if not supported:
             which = "" if dtypes.names == ALL.names else f" for {dtypes}"
             skipped.append(Skip(str(device), f"the op has no kernel there{which}"))
         yield from ((device, dtype) for dtype in supported)
+
+
+def _is_default(op: Op, device: Device) -> bool:
+    """A device that is there to run CUDA adds nothing for an op that has none."""
+    return "cu" not in device.formats or any(
+        each.device == device.kind or "cu" in each.kernel.formats for each in op.kernels
+    )
+
+
+def _firsts(op: Op, places: Sequence[tuple[Device, DType]]) -> set[tuple[Device, DType]]:
+    """The places that run some code which no earlier one does."""
+    firsts, seen = set(), set[object]()
+    for device, dtype in places:
+        chosen = filter(None, (select(each.kernels, device, dtype) for each in grad_chain(op)))
+        code = {(each.kernel, each.format_for(device), dtype) for each in chosen}
+        if not code <= seen:
+            firsts.add((device, dtype))
+        seen |= code
+    return firsts
 
 
 def _baseline(op: Op, dtype: DType) -> Device | None:
@@ -198,6 +226,10 @@ def _limits(op: Op, sweeps: Sequence[Sweep], skipped: frozenset[str]) -> Iterato
     for device in dict.fromkeys(each.device for each in sweeps if not _may_fork(each)):
         why = "the checks cannot fork, so a hang or an untrapped crash would be the caller's too"
         yield Skip("hangs", why, str(device))
+    if first.given is None and not first.names and not op.declaration.varies_examples:
+        yield Skip("other values and attrs", "the examples have vary=False")
+    if first.given is None and op.declaration.examples is not None:
+        yield Skip("other shapes", "the examples give them")
     if first.given is not None:
         yield Skip("other shapes and dtypes", "args were given; SetExamplesFn can cover more")
     for device in dict.fromkeys(each.device for each in sweeps):

@@ -1,23 +1,28 @@
 """The checks that every case goes through. Each takes a test, and raises `Flaw` or `Unchecked`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from opsdk.call.results import sum_to_shape
-from opsdk.debug.snapshot import changed, host_copy, named
-from opsdk.debug.tolerance import Difference, is_inexact
+from opsdk.debug.conditioning import Conditioning, as_number
+from opsdk.debug.snapshot import host_copy, named
+from opsdk.debug.tolerance import Difference
+from opsdk.declare.attrs import AttrValue
 from opsdk.dtypes import HostArray, traits
 from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.flat import Flat
-from opsdk.runtime.shapes import Shape, expands, matches, spec_of
+from opsdk.runtime.shapes import Shape, Spec, expands, matches, spec_of
 from opsdk.testing.op import layouts
+from opsdk.testing.op.accuracy import Judgement, judge
 from opsdk.testing.op.cases import THREADED_SIZE
 from opsdk.testing.op.optest import Flaw, OpTest, Unchecked
+from opsdk.testing.op.purity import check_repeatability
+from opsdk.testing.op.rows import PlainReference
 
 _MOST_OUTPUT_ELEMENTS = 1 << 24
 
@@ -48,11 +53,31 @@ def check_inference(test: OpTest) -> None:
     signature = op.bind([*case.inputs.nested(), *case.attrs], {}).signature
     inferred = test.by_name(op.plan(signature).outputs)
     size = sum(abs(math.prod(spec.shape)) for spec in inferred.values())
-    if case.flavours is not None and size > _MOST_OUTPUT_ELEMENTS:
+    if not case.is_authors and size > _MOST_OUTPUT_ELEMENTS:
         raise Unchecked("its outputs would be too large")
-    if not isinstance(test.expected, Flat):
-        return
-    for slot, expected in test.by_name(test.expected).items():
+    if isinstance(error := test.expected, Exception):
+        # An index that is out of range must do no harm, although no reference takes it.
+        if case.is_guess and not (case.name and case.name.indices):
+            raise Unchecked(f"the reference raised {type(error).__name__}: {error}")
+    elif test.expected is not None:
+        try:
+            _compare_specs(test, inferred, test.expected)
+        except Flaw:
+            _unless_refused(test)
+            raise
+
+
+def _unless_refused(test: OpTest) -> None:
+    """A kernel may turn down a call that its inference lets through."""
+    try:
+        _ = test.outputs
+    except Exception as error:
+        if isinstance(verdict := test.verdict(error), Unchecked):
+            raise verdict from None
+
+
+def _compare_specs(test: OpTest, inferred: dict[str, Spec], outputs: Flat[HostArray]) -> None:
+    for slot, expected in test.by_name(outputs).items():
         if slot not in inferred:
             raise Flaw("inference", f"the reference gives '{slot}', which is not inferred", slot)
         spec = inferred[slot]
@@ -82,6 +107,22 @@ def check_memory(test: OpTest) -> None:
     _ = test.outputs
 
 
+def check_with_nvcc(test: OpTest) -> None:
+    """The simulator's compiler takes some CUDA that the real one refuses."""
+    if test.registration is None or test.registration.format_for(test.device) != "cu":
+        return
+    from opsdk.native.cuda import ask_nvcc
+
+    signature = test.op.bind(
+        [*test.placed(test.case.inputs).nested(), *test.case.attrs], {}
+    ).signature
+    verdict, reason = ask_nvcc(test.op.plan(signature).load().program)
+    if verdict == "refuses":
+        raise Flaw("nvcc", reason)
+    if verdict == "unknown":
+        raise Unchecked(reason, is_general=True)
+
+
 def check_aliasing(test: OpTest) -> None:
     """Outputs must be the caller's own, and an "elementwise" kernel must work in place."""
     schema, inputs = test.op.schema, test.case.inputs
@@ -102,31 +143,13 @@ def check_aliasing(test: OpTest) -> None:
             _compare("alias", test, in_place, expected, f"with out={name}, ", "otherwise it is")
 
 
-def check_repeatability(test: OpTest) -> None:
-    first = test.run(test.case.inputs)
-    for _ in range(3 if test.case.size >= THREADED_SIZE else 2):
-        earlier = test.by_name(first)
-        for slot, array in test.by_name(test.run(test.case.inputs)).items():
-            other = earlier.get(slot, array[None])
-            if array.shape != other.shape:
-                raise Flaw("nondeterministic", f"the shape of '{slot}' changes between calls", slot)
-            if (positions := changed(array, other)).size:
-                wrong = np.zeros(array.size, bool)
-                wrong[positions] = True
-                found = Difference.first(slot, wrong, array, other, "the call before gave")
-                raise Flaw("nondeterministic", *found)
-    # The sanitizer cuts parallel loops in other places, so rounding may differ.
-    _compare("nondeterministic", test, first, test.outputs, "", "under the sanitizer it was")
-
-
 def check_values(test: OpTest) -> None:
-    if isinstance(test.expected, Exception):
-        error = test.expected
+    if isinstance(error := test.expected, Exception):
         raise Unchecked(f"the reference raised {type(error).__name__}: {error}")
     if test.expected is None:
         _check_against_baseline(test)
         return
-    outputs = test.by_name(test.outputs)
+    outputs, doubts = test.by_name(test.outputs), []
     for slot, expected in test.by_name(test.expected).items():
         actual = outputs.get(slot)
         if actual is None:
@@ -135,9 +158,13 @@ def check_values(test: OpTest) -> None:
         if actual.shape != expected.shape:
             message = f"'{slot}' has shape {actual.shape}, but the reference gives {expected.shape}"
             raise Flaw("mismatch", message, slot)
-        if (wrong := _wrong_elements(test, slot, actual, expected)).any():
+        wrong, doubt = _judged(test, slot, actual, expected)
+        if wrong.size:
             found = Difference.first(slot, wrong, actual, expected, "the reference gives")
             raise Flaw("mismatch", found.text + _operands(test, actual.shape, found), *found[1:])
+        doubts += [doubt] * bool(doubt)
+    if doubts:
+        raise Unchecked(doubts[0])
 
 
 def _operands(test: OpTest, shape: Shape, found: Difference) -> str:
@@ -147,36 +174,30 @@ def _operands(test: OpTest, shape: Shape, found: Difference) -> str:
     return f"; at that position {', '.join(values)}" if values else ""
 
 
-def _wrong_elements(test: OpTest, slot: str, actual: HostArray, expected: HostArray) -> HostArray:
-    """The reference rounds too. So the kernel may match it in this dtype, or in a wider one."""
-    tolerance, case = test.tolerance, test.case
+def _judged(test: OpTest, slot: str, actual: HostArray, expected: HostArray) -> Judgement:
+    reference, case = test.reference, test.case
+    assert reference is not None
 
-    def reference(inputs: Flat[HostArray], *, is_second: bool = False) -> HostArray | None:
-        assert test.reference is not None
-        function = test.reference.in_other_precision if is_second else test.reference
-        try:
-            result = test.by_name(function(inputs, case.attrs))[slot]
-        except Exception:  # It need not take other dtypes, or values that have been nudged.
-            return None
-        result = _fitted(test, slot, result, actual.shape)
-        return result if result.shape == actual.shape else None
+    def oracle(inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> HostArray:
+        return _fitted(test, slot, test.by_name(reference(inputs, attrs))[slot], actual.shape)
 
-    wrong = tolerance.exceeded(actual, expected)
-    if "infinite" in (case.flavours or ()) and is_inexact(expected):
-        wrong &= ~np.isnan(expected)  # A formula gives inf * 0 where a kernel may give the limit.
-    if not wrong.any():
-        return wrong
-    slack = tolerance.sensitivity(reference, actual) if is_inexact(actual) else 0.0
-    wrong &= tolerance.exceeded(actual, expected, slack)
-    exact = reference(case.inputs, is_second=True)
-    return wrong if exact is None else wrong & tolerance.exceeded(actual, exact, slack)
+    near = Conditioning(oracle, case.inputs, case.attrs, actual)
+    wrong, doubt = judge(near, expected, is_plain_c=isinstance(reference, PlainReference))
+    values = as_number(expected.reshape(-1)[wrong])
+    if "masked" in case.flavours:  # A sum that corrects its rounding makes NaN of an infinity.
+        return Judgement(wrong[np.isfinite(values)], doubt)
+    if "infinite" in case.flavours and case.is_varied_example:
+        values = values + as_number(actual.reshape(-1)[wrong])
+    if case.is_varied_example and "nan" not in case.flavours and np.isnan(values).any():
+        return Judgement(wrong[~np.isnan(values)], "the op has no value there")
+    return Judgement(wrong, doubt)
 
 
 def _check_against_baseline(test: OpTest) -> None:
     if test.baseline is None or test.baseline is test.device:
         return
     try:
-        baseline = replace(test, device=test.baseline)
+        baseline = replace(test, device=test.baseline, probes=False)
         expected = baseline.outputs
     except Exception:
         raise Unchecked(f"{test.baseline} gave nothing to compare with") from None
@@ -185,15 +206,17 @@ def _check_against_baseline(test: OpTest) -> None:
 
 def check_layouts(test: OpTest) -> None:
     case = test.case
-    is_large = case.size >= (THREADED_SIZE if case.flavours is None else 1024)
-    if case.size <= 1 or case.is_unusual or (is_large and case.name != "args"):
+    is_large = case.size >= (THREADED_SIZE if case.is_authors else 1024)
+    if case.size <= 1 or (is_large and case.name is not None):
         return
     variants: dict[str, Callable[[HostArray], Array]] = {"sliced": layouts.ON_HOST["sliced"]}
     if not test.device.is_host:
         variants = {"offset": partial(layouts.at_an_offset, test.device)}
     elif test.registration is not None and test.registration.layout != "contiguous":
         variants = dict(layouts.ON_HOST)
-        if case.flavours is not None and not test.op.schema.has_inplace:
+        if len(case.inputs.tensors) > 1:
+            variants["differently strided"] = layouts.in_turn()
+        if case.name and case.name.example is None and not test.op.schema.has_inplace:
             variants["broadcast"] = layouts.broadcast
 
     for name, arrange in variants.items():
@@ -209,6 +232,27 @@ def check_layouts(test: OpTest) -> None:
         except Exception as error:
             raise Flaw("layout", f"{when}{test.verdict(error)}") from None
         _compare("layout", test, outputs, expected, when, "with plain ones it is")
+    if test.device.is_host and test.registration and test.registration.layout == "elementwise":
+        _check_strided_out(test)
+
+
+def _check_strided_out(test: OpTest) -> None:
+    """Only an "elementwise" kernel is handed such an `out=` as it lies."""
+    schema = test.op.schema
+    if not schema.takes_out or schema.has_inplace or None in test.outputs.slots:
+        return
+    for name in "sliced", "transposed":
+        when = f"with a {name} out=, "
+        targets = test.outputs.map(lambda it: layouts.ON_HOST[name](layouts.junk_like(it)))  # noqa: B023
+        try:
+            test.call(test.placed(test.case.inputs), out=targets.result())
+        except Exception as error:
+            if isinstance(verdict := test.verdict(error), Unchecked):
+                raise verdict from None
+            raise Flaw("layout", f"{when}{verdict}") from None
+        _compare("layout", test, targets.map(host_copy), test.outputs, when, "without it it is")
+        if not all(map(layouts.gaps_are_intact, targets.tensors)):
+            raise Flaw("layout", f"{when}the kernel wrote between the elements")
 
 
 # In this order, until one finds a flaw. The first two say whether the case can run at all.
@@ -218,4 +262,5 @@ CHECKS: dict[str, Callable[[OpTest], None]] = {
     "mismatch": check_values,
     "alias": check_aliasing,
     "layout": check_layouts,
+    "nvcc": check_with_nvcc,
 }

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from opsdk.debug.evidence import Evidence
 from opsdk.testing.isolation import FORK_HINT, Ended
-from opsdk.testing.op.report import Finding, Report, Skip
+from opsdk.testing.op.report import Finding, Note, Report, Skip
 from opsdk.testing.op.sweep import Passed, Started, Sweep
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -19,6 +20,8 @@ class Collector:
     def __init__(self, report: Report, sweeps: Sequence[Sweep], progress: Progress | None) -> None:
         self._report, self._sweeps, self._progress = report, sweeps, progress
         self._findings: dict[tuple[int, str, str], Finding] = {}
+        self._remarks: dict[Skip | Note, None] = {}
+        self._evidence = Evidence()
         self._started: Started | None = None
         self._passes: list[list[Passed]] = [[] for _ in sweeps]
         self._ended = 0
@@ -34,8 +37,10 @@ class Collector:
                 self._passes[index].append(event)
                 if not all(each.is_vacuous for each in self._passes[index]):
                     report.passed[place] = len(self._passes[index])
-            case Skip() if event not in report.skipped:
-                report.skipped.append(event)
+            case Skip() | Note():
+                self._remarks[event] = None
+            case Evidence():
+                self._evidence.update(event)
             case Finding():  # A later one is the same fault, shrunk.
                 self._findings[index, event.op, event.kind] = event
             case Ended():
@@ -46,22 +51,29 @@ class Collector:
             self._progress(f"{report.op} {' '.join(place)}", self._ended, len(self._sweeps))
 
     def _died(self, index: int, place: tuple[str, str], end: Ended) -> None:
-        op, case, shape, is_large = self._started or Started(self._report.op, "", (), False)
+        op, case, shape, is_large, advice = self._started or Started(self._report.op, "", (), False)
         if end.timed_out and is_large:  # It may only be quadratic.
             self._report.skipped.append(Skip(f"case {case}", f"it {end.death}", *place))
             return
         repro = self._sweeps[index].repro(case)
         hint = FORK_HINT * (end.timed_out and not self._sweeps[index].device.is_host)
-        finding = Finding("crash", op, *place, shape, f"the op {end.death}{hint}", repro)
+        finding = Finding("crash", op, *place, shape, f"the op {end.death}{hint}{advice}", repro)
         self._findings.setdefault((index, op, "crash"), finding)
         if end.timed_out:
             raise Hung
 
     def finish(self) -> None:
         report = self._report
+        report.skipped += [each for each in self._remarks if isinstance(each, Skip)]
+        report.notes += [each for each in self._remarks if isinstance(each, Note)]
         report.findings = [
             self._findings[key] for key in sorted(self._findings, key=lambda key: key[0])
         ]
+        report.skipped += [Skip(what, why) for what, why in self._evidence.unchecked]
+        report.notes += [Note(kind, report.op, text) for kind, text in self._evidence.notes]
+        if not report.findings:  # A fault cuts the search short.
+            unreached = self._evidence.unreached()
+            report.skipped += [Skip(place, f"no case reached {text}") for place, text in unreached]
         if not report.findings and not any(report.passed.values()):
             causes = (each.why for each in report.skipped if each.dtype or not report.passed)
             message = (

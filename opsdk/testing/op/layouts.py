@@ -1,5 +1,6 @@
 """The same values, laid out in memory in awkward ways."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -8,9 +9,11 @@ from opsdk.dtypes import HostArray
 from opsdk.runtime.device import Device
 from opsdk.runtime.tensor import Tensor, upload
 
+_JUNK = 0x7B
+
 
 def _junk(count: int, like: HostArray, lead: int = 0) -> HostArray:
-    return np.full(lead + count * like.itemsize, 0x7B, np.uint8)[lead:].view(like.dtype)
+    return np.full(lead + count * like.itemsize, _JUNK, np.uint8)[lead:].view(like.dtype)
 
 
 def _filled(view: HostArray, values: HostArray) -> HostArray:
@@ -55,6 +58,22 @@ ON_HOST: dict[str, Callable[[HostArray], HostArray]] = {
     "unaligned": _unaligned,
     "byte-swapped": _byte_swapped,
 }
+
+
+def in_turn() -> Callable[[HostArray], HostArray]:
+    """Each array in another layout than the one before it."""
+    turns = itertools.cycle([np.copy, _sliced, _transposed, _reversed, _sliced])
+    return lambda array: next(turns)(array)
+
+
+def junk_like(array: HostArray) -> HostArray:
+    return _junk(array.size, array).reshape(array.shape)
+
+
+def gaps_are_intact(view: HostArray) -> bool:
+    """Whether the memory around a view's elements holds only junk. It fills them with junk too."""
+    view[...] = junk_like(view)
+    return not isinstance(view.base, np.ndarray) or bool((view.base.view(np.uint8) == _JUNK).all())
 
 
 def at_an_offset(device: Device, array: HostArray) -> Tensor:

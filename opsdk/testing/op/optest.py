@@ -4,8 +4,11 @@ import linecache
 import re
 import traceback
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+import numpy as np
+
+from opsdk.debug.evidence import probing
 from opsdk.debug.rerun import Rerun
 from opsdk.declare.kernel import MissingKernelError, Registration, select
 from opsdk.dtypes import FLOATING, DType, HostArray
@@ -31,9 +34,11 @@ class Flaw(Exception):
 class Unchecked(Exception):
     """A check could not be made. The message says why."""
 
-    def __init__(self, why: str, *, unsupported: bool = False) -> None:
+    def __init__(self, why: str, *, unsupported: bool = False, is_general: bool = False) -> None:
         super().__init__(why.partition("\n")[0])
         self.unsupported = unsupported
+        self.is_general = is_general or unsupported
+        """Whether it would be the same for any case."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,8 @@ class OpTest(Rerun):
     reference: Reference | None
     baseline: Device | None = None
     """The device to compare with, for want of a reference."""
+    probes: bool = False
+    """Whether its first run is on instrumented code too, which repeats have no need of."""
 
     @cached_property
     def registration(self) -> Registration | None:
@@ -52,20 +59,31 @@ class OpTest(Rerun):
     def is_speculative(self) -> bool:
         """Whether the dtype is only being tried because the kernel does not list its own."""
         is_unlisted = self.registration is not None and self.registration.kernel.dtypes is None
-        return is_unlisted and self.dtype not in FLOATING and self.case.name != "args"
+        return is_unlisted and self.dtype not in FLOATING and self.case.name is not None
 
     @cached_property
     def outputs(self) -> Flat[HostArray]:
         """What the op gives under the sanitizer. Only once it has passed is a plain run safe."""
-        return self.run(self.case.inputs, sanitized=True)
+        with probing(self.probes):
+            return self.run(self.case.inputs, sanitized=True)
 
     @cached_property
     def expected(self) -> Flat[HostArray] | Exception | None:
         """The reference's outputs, or what it raised."""
         try:
-            return self.reference(self.case.inputs, self.case.attrs) if self.reference else None
+            return self.reference and self.reference.expected(self.case.inputs, self.case.attrs)
         except Exception as error:
             return error
+
+    def forget_expected(self) -> None:
+        """Free the reference's outputs, which may be large."""
+        vars(self).pop("expected", None)
+
+    def run_directly(self, inputs: Flat[HostArray]) -> Flat[HostArray]:
+        """Return the outputs with no more copies than are needed, once the sanitizer has passed."""
+        if not self.device.is_host or self.op.schema.has_inplace:
+            return self.run(inputs)
+        return self.call(inputs).map(partial(np.asarray, order="C"))
 
     def verdict(self, error: Exception) -> Flaw | Unchecked:
         """What to make of an error from the op."""
@@ -88,9 +106,12 @@ class OpTest(Rerun):
             failure = "does not compile" if isinstance(error, CompileError) else "fails"
             why = f"the kernel lists no dtypes, and {failure} with this one"
             return Unchecked(why, unsupported=True)
+        if is_misshapen and self.case.name and len(self.case.name.shapes) > 1:
+            return Unchecked(f"refused with {described}")  # It is no silent fault.
         if isinstance(error, InferenceError):
             return Flaw("inference", text)
-        is_guessed = self.case.flavours is not None and len(self.op.schema.inputs) > 1
+        is_guessed = self.case.name is not None and self.case.name.example is None
+        is_guessed &= len(self.op.schema.inputs) > 1
         return Flaw("crash", f"the kernel raised {described}{_ONE_DTYPE * is_guessed}")
 
     def _is_refusal(self, error: Exception) -> bool:
@@ -98,16 +119,16 @@ class OpTest(Rerun):
         if isinstance(error, OpError | ValueError | MemoryError) or _was_raised_on_purpose(error):
             return True
         # Indexing an axis that is not there is fair, if nothing says that this input is valid.
-        is_valid = self.case.flavours is None or isinstance(self.expected, Flat)
-        return isinstance(error, IndexError | TypeError) and not is_valid
+        is_valid = self.case.is_authors or isinstance(self.expected, Flat)
+        slips = LookupError | ArithmeticError if self.case.is_guess else IndexError
+        return isinstance(error, slips | TypeError) and not is_valid
 
 
 _ONE_DTYPE = (
     "\nEach generated input has this dtype. If one needs another, as an index does, "
     "give args or SetExamplesFn."
 )
-# The two kinds that only the sanitizer has.
-_FINDING_KINDS = {"use_after_free": "out_of_bounds", "race": "nondeterministic"}
+_FINDING_KINDS = {"use_after_free": "out_of_bounds"}
 
 
 def _was_raised_on_purpose(error: Exception) -> bool:

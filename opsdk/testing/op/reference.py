@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from opsdk.call.results import as_entries
-from opsdk.debug.tolerance import widened
 from opsdk.declare.attrs import AttrValue
 from opsdk.declare.function import Function, SlotFunction, signature_of
 from opsdk.declare.schema import Schema
@@ -38,11 +37,9 @@ class Reference:
                     f"match ({', '.join(self._schema.parameters)}): {error}"
                 ) from None
 
-    def in_other_precision(
-        self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]
-    ) -> Flat[HostArray]:
-        """Return a second opinion, which is rounded differently."""
-        return self(inputs.map(widened), attrs)
+    def expected(self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> Flat[HostArray]:
+        """Return the outputs that a kernel's are compared with first."""
+        return self(inputs, attrs)
 
     def __call__(self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> Flat[HostArray]:
         """Return the outputs. Like a kernel, it may update an in-place input and omit it."""
@@ -60,8 +57,16 @@ class Reference:
         return Flat.of(
             None
             if result is None
-            else list(map(as_array, result))
+            else list(map(_as_output, result))
             if slot.vec
-            else as_array(result)
+            else _as_output(result)
             for slot, result in zip(schema.outputs, results, strict=True)
         )
+
+
+def _as_output(result: Any) -> HostArray:
+    """It may have been computed in long doubles, which opsdk does not have."""
+    if isinstance(result, np.ndarray | np.generic) and result.dtype.char in "gG":
+        with np.errstate(all="ignore"):
+            result = np.asarray(result).astype(complex if result.dtype.kind == "c" else float)
+    return as_array(result)

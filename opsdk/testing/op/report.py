@@ -9,6 +9,8 @@ from typing import Any
 from opsdk import tables
 from opsdk.runtime.shapes import Shape
 
+_GIST = 60  # Notes that begin alike say the same.
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -45,6 +47,17 @@ class Skip:
     """Whether the cause is that the op lacks this dtype there."""
 
 
+@dataclass(frozen=True)
+class Note:
+    """Something that is no fault, but that the author may want to know."""
+
+    kind: str
+    op: str
+    message: str
+    device: str = ""
+    dtype: str = ""
+
+
 @dataclass(repr=False)
 class Report:
     """What `check_op` did. Print it for a table."""
@@ -54,6 +67,7 @@ class Report:
     """For each device and dtype that was tried, how many cases passed."""
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skip] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -69,12 +83,14 @@ class Report:
             ],
             "findings": [asdict(finding) for finding in self.findings],
             "skipped": [asdict(skip) for skip in self.skipped],
+            "notes": [asdict(note) for note in self.notes],
         }
 
     def __repr__(self) -> str:
         count = len(self.findings)
         verdict = f"{count} finding{'s' * (count > 1)}" if count else "passed"
-        sections = [f"{self.op}: {verdict}", self._table(), *self._findings(), self._skips()]
+        sections = [f"{self.op}: {verdict}", self._table(), *self._findings()]
+        sections += self._notes(), self._skips()
         return "\n\n".join(filter(None, sections))
 
     def _table(self) -> str:
@@ -95,6 +111,17 @@ class Report:
         for finding in self.findings:
             firsts.setdefault((finding.op, finding.kind), finding)
         return map(str, firsts.values())
+
+    def _notes(self) -> str:
+        """The first of each kind for each op, with all the dtypes that have one."""
+        groups: dict[tuple[str, str, str], list[Note]] = {}
+        for note in self.notes:
+            groups.setdefault((note.op, note.kind, note.message[:_GIST]), []).append(note)
+        lines = []
+        for notes in groups.values():
+            where = _listed(each.dtype for each in notes)
+            lines.append(f"{notes[0].op}{f' ({where})' if where else ''}: {notes[0].message}")
+        return "Notes:\n" + textwrap.indent("\n".join(lines), "  ") if lines else ""
 
     def _skips(self) -> str:
         """A line for each reason. Reasons that differ only in a dtype or a number count as one."""

@@ -82,16 +82,14 @@ class PlainReference(Reference):
                 return cls(Op(declaration))
         return None
 
-    def __call__(self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> Flat[HostArray]:
+    def expected(self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> Flat[HostArray]:
         def wide(array: HostArray, index: int) -> HostArray:
             is_free = is_inexact(array) and index not in self._op.schema.fixed_dtypes
             return widened(array) if is_free else array
 
         arrays = list(map(wide, inputs.tensors, inputs.owners()))
-        return self.in_other_precision(Flat(inputs.slots, arrays), attrs)
+        return self(Flat(inputs.slots, arrays), attrs)
 
-    def in_other_precision(
-        self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]
-    ) -> Flat[HostArray]:
+    def __call__(self, inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> Flat[HostArray]:
         """Return the outputs in the inputs' own dtypes, in which the body may overflow."""
         return Rerun(self._op, lookup.host(), HostCall(inputs, attrs)).run(inputs, sanitized=True)

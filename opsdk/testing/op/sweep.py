@@ -1,38 +1,46 @@
 """All the cases of one op for one device and dtype. This is what runs in the child process."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from opsdk.call.op import DerivedOp, Op
-from opsdk.debug.tolerance import is_inexact
+from opsdk.call.op import Op
+from opsdk.debug.evidence import gathering, probing
 from opsdk.declare.attrs import AttrValue
-from opsdk.declare.gradient import unread_outputs
-from opsdk.declare.slots import Grad
 from opsdk.dtypes import DType
-from opsdk.errors import CompileError, InvalidArgumentError, OutOfRangeError
+from opsdk.errors import InvalidArgumentError, OutOfRangeError
 from opsdk.runtime.device import Device
 from opsdk.runtime.hooks import quietly
 from opsdk.runtime.shapes import Shape
 from opsdk.testing.isolation import Emit
-from opsdk.testing.op import cases, gradients
-from opsdk.testing.op.cases import Case
-from opsdk.testing.op.checks import CHECKS, PREREQUISITES
-from opsdk.testing.op.optest import Flaw, OpTest, Unchecked
+from opsdk.testing.op.cases import THREADED_SIZE, Case, Cases
+from opsdk.testing.op.constants import Constants
+from opsdk.testing.op.names import Name
+from opsdk.testing.op.optest import OpTest, Unchecked
+from opsdk.testing.op.purity import UNDER_JIT, Memory
 from opsdk.testing.op.reference import Reference
 from opsdk.testing.op.report import Finding, Skip
-from opsdk.testing.op.rows import Relation, relations
+from opsdk.testing.op.rows import relations
+from opsdk.testing.op.search import Search
+from opsdk.testing.op.trial import Blamed, Trial, skip_of
 
 _SCANNED = 40  # Sizes up to this are tried one by one, since failing need not grow with size.
-_DERIVED_ORDERS = 2
-_PROBES = "2x5 positive", "2x12 positive"
+_REMEMBERED = 8  # Elements. Fewer might be the same by chance.
+_PROBES = Name.parse("2x5 positive"), Name.parse("2x12 positive")
 _ANY_DTYPE = "\nThe kernel lists no dtypes, so it takes this one; see opsdk.dispatch_types."
-_TITLES = {"nondeterministic": "repeatability", "mismatch": "values", "alias": "aliasing"}
+_VARIED = (
+    "\nThe checker made this case by varying an example. If it breaks a precondition, have the op "
+    "refuse it, or else say SetExamplesFn(..., vary=False)."
+)
+_GUESSED = (
+    "\nIf such a call is not valid, have the op refuse it, or else give valid ones with "
+    "SetExamplesFn(..., vary=False)."
+)
+_NOT_TAKEN = "the op or its reference does not take such a call"
 
 
 class Started(NamedTuple):
@@ -42,6 +50,7 @@ class Started(NamedTuple):
     case: str
     shape: Shape
     is_large: bool
+    hint: str = ""
 
 
 class Passed(NamedTuple):
@@ -59,177 +68,180 @@ class Sweep:
     given: Case | None
     attrs: Mapping[str, AttrValue]
     """Those that the caller has fixed for generated cases."""
-    names: Sequence[str] | None
+    names: Sequence[Name] | None
+    constants: Constants
+    is_first: bool
+    """Whether no earlier sweep runs the very same code. Only then is it searched and probed."""
     skip: frozenset[str]
-    repro: Callable[[str], str]
+    repro: Callable[[str | None], str]
     """The line that reproduces a case, from its name."""
-    _unbuildable: dict[Op, Exception] = field(default_factory=dict)
-    _relation: dict[str, Callable[[int], int]] = field(default_factory=dict)
 
     def __call__(self, emit: Emit) -> None:
         with quietly(), np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            seen: set[tuple[str, str]] = set()
-            for case in self._cases(emit):
-                events = self._with_positive_values_if_refused(case, emit)
-                for event in events:
-                    if not isinstance(event, _Found):
-                        emit(event)
-                    elif event.key not in seen:
-                        seen.add(event.key)
-                        emit(event.finding)  # First, in case shrinking it ends the process.
-                        emit(self._shrunk(event, emit).finding)
+            with gathering(self.skip) as evidence, probing(False):
+                _Run(self, emit).everything()
+            emit(evidence)
 
-    def _cases(self, emit: Emit) -> Iterator[Case]:
-        if self.given is not None:
-            yield self.given
-        elif self.op.declaration.examples is None:
-            self._relation.update(self._accepted_relation(emit))
-            names = self.names or cases.generated_names(self.op, self.dtype)
-            yield from map(self._generated, names)
-        else:
+
+class _Run:
+    def __init__(self, sweep: Sweep, emit: Emit) -> None:
+        self._sweep, self._emit = sweep, emit
+        self._cases = Cases(sweep.op, sweep.dtype, sweep.constants, sweep.attrs)
+        self._unbuildable: dict[Op, Exception] = {}
+        self._found: set[tuple[str, str]] = set()
+        self._memory: Memory | None = None
+        self._has_run = self._is_unsupported = self._is_searching = False
+
+    def everything(self) -> None:
+        sweep = self._sweep
+        if sweep.given is not None:
+            self._attempt(sweep.given)
+        elif self._prepare():
+            for name in sweep.names or ():
+                self._attempt_named(name)
+            if not sweep.names:
+                self._search()
+        if self._memory is not None and not self._found:
+            test = self._memory.test
             try:
-                examples = cases.example_cases(self.op, self.dtype)
-            except Exception as error:
-                why = f"the examples raised {type(error).__name__}: {error}"
-                emit(self._skip("every case", Unchecked(why, unsupported=True)))
-                return
-            chosen = [case for case in examples if not self.names or case.name in self.names]
-            if self.names and len(chosen) < len(set(self.names)):
-                raise InvalidArgumentError(
-                    f"{self.op.name}: its cases are 'example 1' to 'example {len(examples)}', "
-                    f"received {list(self.names)}"
-                )
-            yield from chosen
+                with self._trial(test.case).blaming(test):
+                    self._memory.check()
+            except Blamed as blamed:
+                self._emit(replace(self._finding(test, blamed), repro=sweep.repro(None)))
+            except Unchecked as reason:
+                self._emit(skip_of(test, f"repeatability of {test.op.name}", reason))
 
-    def _generated(self, name: str) -> Case:
-        return cases.generated_case(self.op, name, self.dtype, self.attrs, self._relation)
-
-    def _accepted_relation(self, emit: Emit) -> Relation:
-        """The first way to size a row kernel's inputs that its own checks let through."""
-        if (rows := self.op.declaration.inference.rows) is None:
-            return {}
-
-        def accepts(relation: Relation, name: str) -> bool:
-            case = cases.generated_case(self.op, name, self.dtype, self.attrs, relation)
-            self._start(case, emit, self.op)
-            try:
-                _ = OpTest(self.op, self.device, case, self.dtype, None).outputs
-            except Exception as error:  # Any other error is for the cases to report.
-                return not isinstance(error, InvalidArgumentError | OutOfRangeError)
-            return True
-
-        accepted = (it for it in relations(rows) if all(accepts(it, name) for name in _PROBES))
-        return next(accepted, next(relations(rows)))
-
-    def _skip(self, what: str, reason: Unchecked) -> Skip:
-        return Skip(what, str(reason), str(self.device), self.dtype.name, reason.unsupported)
-
-    def _with_positive_values_if_refused(self, case: Case, emit: Emit) -> list[object]:
-        """So that an op that turns down negative numbers is still tried at every size."""
-        events = self._try(case, emit)
-        ran = any(not isinstance(event, Skip) for event in events)
-        if ran or case.flavours is None or case.is_unusual or "positive" in case.flavours:
-            return events
-        retried = self._try(self._generated(f"{case.name} positive"), emit)
-        return retried if any(not isinstance(event, Skip) for event in retried) else events
-
-    def _try(self, case: Case, emit: Emit) -> list[object]:
-        """Try a case, and return its skips followed by `Passed` or what was found, if it ran."""
-        skips: list[Skip] = []
-        test = OpTest(self.op, self.device, case, self.dtype, self.reference, self.baseline)
+    def _prepare(self) -> bool:
+        sweep = self._sweep
         try:
-            self._put_through(test, partial(self._start, case, emit), skips)
-        except Unchecked as reason:
-            return [self._skip("cases" if reason.unsupported else f"case {case.name}", reason)]
-        except _Blamed as blamed:
-            op, flaw = blamed.args
-            where = str(self.device), self.dtype.name, case.shape
-            hint = _ANY_DTYPE if test.is_speculative else ""
-            details = f"{flaw}{hint}", self.repro(case.name), flaw.slot, flaw.element
-            return [*skips, _Found(Finding(flaw.kind, op.name, *where, *details), case)]
-        is_empty = not any(output.size for output in test.outputs.tensors)
-        return [*skips, Passed(is_empty and not case.size and self.given is None)]
-
-    def _start(self, case: Case, emit: Emit, op: Op) -> None:
-        is_large = case.flavours is not None and case.size >= cases.THREADED_SIZE
-        emit(Started(op.name, case.name, case.shape, is_large))
-
-    def _put_through(self, test: OpTest, start: Callable[[Op], None], skips: list[Skip]) -> None:
-        """Check an op, and then its grad op in the same way, and so on."""
-        start(test.op)
-        with self._blaming(test):
-            if test.op in self._unbuildable:
-                raise self._unbuildable[test.op]
-            for prerequisite in PREREQUISITES:
-                prerequisite(test)
-        for kind, check in CHECKS.items():
-            if kind not in self.skip:
-                with (
-                    self._noting(skips, f"{_TITLES.get(kind, kind)} of {test.op.name}"),
-                    self._blaming(test),
-                ):
-                    check(test)
-
-        gradient = test.op.declaration.gradient
-        if gradient is None or self.dtype.kind in "biu" or _order(test.op) == _DERIVED_ORDERS:
-            return
-        for index, why in unread_outputs(test.op.schema, gradient).items():
-            if any(map(is_inexact, test.outputs.slot(index))):
-                name = test.op.schema.outputs[index].name
-                skips.append(Skip(f"gradient through '{name}' in {test.op.name}", why))
-        with self._noting(skips, f"gradient of {test.op.name}"):
-            weights = gradients.output_gradients(test, gradient)
-            backward = gradients.backward_test(test, gradient, weights)
-            deeper: _Blamed | None = None
-            try:
-                self._put_through(backward, start, skips)
-            except _Blamed as blamed:
-                # If the first order is wrong, a second that is right would look wrong too.
-                if blamed.args[1].kind != "gradient":
-                    raise
-                deeper = blamed
-            if "gradient" not in self.skip:
-                start(test.op)
-                with self._blaming(backward):
-                    gradients.check_gradient(test, backward, weights)
-                for slot in gradients.constants_that_matter(test, weights):
-                    why = (
-                        f"it changes the result, but {backward.op.name} has no output "
-                        f"{Grad(slot)}, so frameworks take it for a constant"
-                    )
-                    skips.append(Skip(f"gradient of '{slot.name}' in {test.op.name}", why))
-            if deeper is not None:
-                raise deeper
-
-    @contextmanager
-    def _blaming(self, test: OpTest) -> Iterator[None]:
-        try:
-            yield
-        except Unchecked:
-            raise
+            examples = self._cases.examples
         except Exception as error:
-            if isinstance(error, CompileError):
-                self._unbuildable[test.op] = error
-            verdict = error if isinstance(error, Flaw) else test.verdict(error)
-            raise (_Blamed(test.op, verdict) if isinstance(verdict, Flaw) else verdict) from None
+            why = f"the examples raised {type(error).__name__}: {error}".partition("\n")[0]
+            self._emit(Skip("every case", why, str(sweep.device), sweep.dtype.name, True))
+            return False
+        if (rows := sweep.op.declaration.inference.rows) and not examples:
+            options = [replace(self._cases, relation=each) for each in relations(rows)]
+            self._cases = next(filter(self._takes_sizes, options), options[0])
+        return True
 
-    @contextmanager
-    def _noting(self, skips: list[Skip], what: str) -> Iterator[None]:
+    def _takes_sizes(self, cases: Cases) -> bool:
+        """Whether a row kernel's own checks let through one way to size its inputs."""
+        for case in map(cases.named, _PROBES):
+            self._start(case, cases.op)
+            try:
+                _ = self._test(case).outputs
+            except (InvalidArgumentError, OutOfRangeError):
+                return False
+            except Exception:  # It is for the cases to report.
+                break
+        return True
+
+    def _attempt_named(self, name: Name) -> None:
+        if not self._attempt(self._cases.named(name)) and name.may_be_made_positive:
+            self._attempt(self._cases.named(name.plus("positive")))
+
+    def _search(self) -> None:
+        """A fault ends the search, as the cases that follow would mostly find it again."""
+        search = Search(self._cases, self._attempt)
+        search.basics()
+        searches = self._sweep.is_first and self._sweep.op.declaration.varies_examples
+        searches &= self._has_run or not self._is_unsupported
+        for stage, is_extra in (
+            (search.widely, True),
+            (search.at_scale, False),
+            (search.past_its_sizes, True),
+        ):
+            self._is_searching = is_extra
+            if searches or not is_extra:
+                stage()
+
+    def _attempt(self, case: Case) -> bool:
+        """Report on a case, and return whether the op took it."""
+        if self._is_searching and self._found:
+            return False
+        test = self._test(case)
+        trial = self._trial(case)
         try:
-            yield
+            finding = self._verdict(test, trial)
         except Unchecked as reason:
-            skips.append(self._skip(what, reason))
+            self._is_unsupported |= reason.unsupported
+            if self._is_searching and case.is_guess and not reason.unsupported:
+                reason = Unchecked(_NOT_TAKEN)
+            self._emit(skip_of(test, "cases" if reason.unsupported else f"case {case}", reason))
+            return False
+        self._has_run = True
+        for remark in trial.remarks:
+            self._emit(remark)
+        if finding is None:
+            is_empty = not any(output.size for output in test.outputs.tensors)
+            self._emit(Passed(is_empty and not case.size and case.name is not None))
+            self._remember(test)
+        elif self._is_new(finding):
+            self._found.add((finding.op, finding.kind))
+            self._emit(finding)  # First, in case shrinking it ends the process.
+            self._emit(self._shrunk(finding, case))
+        return True
 
-    def _shrunk(self, found: "_Found", emit: Emit) -> "_Found":
+    def _is_new(self, finding: Finding) -> bool:
+        """Wrong values are no news from a kernel whose results vary."""
+        causes = ("race", "nondeterministic") if finding.kind in ("mismatch", "gradient") else ()
+        return self._found.isdisjoint((finding.op, kind) for kind in (finding.kind, *causes))
+
+    def _remember(self, test: OpTest) -> None:
+        is_wanted = self._memory is None or self._memory.test.case.size < _REMEMBERED
+        is_wanted &= "nondeterministic" not in self._sweep.skip
+        if is_wanted and test.case.is_routine and 0 < test.case.size < THREADED_SIZE:
+            self._memory = Memory(test)
+
+    def _test(self, case: Case) -> OpTest:
+        sweep = self._sweep
+        return OpTest(
+            sweep.op,
+            sweep.device,
+            case,
+            sweep.dtype,
+            sweep.reference,
+            sweep.baseline,
+            sweep.is_first,
+        )
+
+    def _trial(self, case: Case) -> Trial:
+        return Trial(self._sweep.skip, partial(self._start, case), self._unbuildable)
+
+    def _start(self, case: Case, op: Op) -> None:
+        is_large = not case.is_authors and case.size >= THREADED_SIZE
+        self._emit(Started(op.name, str(case), case.shape, is_large, _hint(case)))
+
+    def _verdict(self, test: OpTest, trial: Trial) -> Finding | None:
+        try:
+            trial.run(test)
+        except Blamed as blamed:
+            return self._finding(test, blamed)
+        return None
+
+    def _finding(self, test: OpTest, blamed: Blamed) -> Finding:
+        case, flaw = test.case, blamed.flaw
+        where = str(test.device), test.dtype.name, case.shape
+        message = f"{flaw}{_ANY_DTYPE * test.is_speculative}{_hint(case)}"
+        if flaw.kind == "race" and "static" in str(flaw):
+            message += f"\nIf it keeps state between calls, it is not a pure function. {UNDER_JIT}"
+        repro = self._sweep.repro(str(case))
+        return Finding(flaw.kind, blamed.op.name, *where, message, repro, flaw.slot, flaw.element)
+
+    def _shrunk(self, found: Finding, case: Case) -> Finding:
         """The same fault with as few elements as will show it."""
-        case, flavours = found.case, found.case.flavours
-        if flavours is None or self.names or case.size <= 1 or "broadcast" in flavours:
+        name = case.name
+        if name is None or len(name.shapes) != 1 or self._sweep.names or "broadcast" in name.words:
             return found
 
-        def at(size: int) -> _Found | None:
-            last = self._try(self._generated(" ".join([str(size), *flavours])), emit)[-1]
-            return last if isinstance(last, _Found) and last.key == found.key else None
+        def at(size: int) -> Finding | None:
+            smaller = self._cases.named(replace(name, shapes=((size,),)))
+            try:
+                other = self._verdict(self._test(smaller), self._trial(smaller))
+            except Unchecked:
+                return None
+            return other if other and (other.op, other.kind) == (found.op, found.kind) else None
 
         for size in range(1, min(case.size, _SCANNED + 1)):
             if smaller := at(size):
@@ -244,19 +256,8 @@ class Sweep:
         return found
 
 
-def _order(op: Op) -> int:
-    """How many times it has been derived. Such a chain has no end of its own."""
-    return 1 + _order(op.primal) if isinstance(op, DerivedOp) else 0
-
-
-class _Blamed(Exception):
-    """Its arguments are an op and that op's flaw."""
-
-
-class _Found(NamedTuple):
-    finding: Finding
-    case: Case
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.finding.op, self.finding.kind
+def _hint(case: Case) -> str:
+    if case.is_varied_example:
+        return _VARIED
+    name = case.name
+    return _GUESSED if name and (name.attrs or name.indices or len(name.shapes) > 1) else ""
