@@ -11,8 +11,13 @@ static bool releases(int model) { return model >= __ATOMIC_RELEASE; }
 /* A device's atomics have no model. There a fence publishes, and any atomic may see that. */
 static void synchronise(const volatile void *address, size_t size, int how, int model,
                         uintptr_t site) {
+  static const volatile void *loaded;
+  static stamp loaded_at;
   if (!is_watched()) return;
   model &= 0xFF; /* gcc has flags of its own above it. */
+  /* A swap that follows an atomic load checks that, and excuses no plain read before it. */
+  if (address == loaded && order.now == loaded_at) how &= ~OPSDK_COMPARES;
+  loaded = how == OPSDK_READS ? address : NULL, loaded_at = order.now;
   if (how & OPSDK_READS && (acquires(model) || order.is_device)) acquire();
   check_access((uintptr_t)address, size, how | OPSDK_ATOMICALLY, site);
   if (how & OPSDK_WRITES && releases(model)) publish();

@@ -107,6 +107,8 @@ class Examination:
             self.unchecked(f"{what} in part of a call", "the probes ran out of room")
         if self.request.evidence is None:
             return
+        for gap in trial.library.gaps:
+            self.request.evidence.add_unchecked(*gap)
         for finding in trial.findings(*_NOTES):
             self.note(finding)
         if trial.library.purpose != "races":  # That build's blocks lie otherwise.

@@ -34,7 +34,7 @@ _UNSET = re.compile(r"^(.+?):(\d+):(\d+): warning: .*?['‘](.+?)['’].*uniniti
 class ProbedLibrary:
     def __init__(self, origin: Origin, purpose: Purpose, build: Instrumented) -> None:
         self.purpose = purpose
-        self.recipe, self.fills_locals = build
+        self.recipe, self.gaps = build
         with build_cache.entry_for(self.recipe) as built:
             self._image = elf.Image(built.library)
             library = loader.open_library(built.library)

@@ -47,8 +47,6 @@ def place_of_fault(examination: Examination, error: SanitizerError, edge: Edge) 
 def _check_unset(examination: Examination, trial: Trial) -> None:
     """A warning or a pattern is only a hint. It is a fault if zeros give another result."""
     library = trial.library
-    if not library.fills_locals:
-        examination.unchecked("unset locals", "the compiler is too old to fill them")
     reads = trial.own_points(lib.OPSDK_PATTERN_READ)
     hints = [("memory on the stack or from malloc", point) for point in reads]
     hints += [(f"'{name}'", point) for name, point in library.unset_variables]

@@ -79,10 +79,14 @@ _CLANG = _Dialect(
 _INLINING = ("-O1",)
 _DEVICE = ("-fsanitize=alignment,float-cast-overflow",)
 
+_OLD_GCC = (("unset locals", "gcc can fill them only from version 12"),)
+_CLANG_ON_DEVICE = (("misaligned vector types", "clang++ does not report them, as g++ does"),)
+
 
 class Instrumented(NamedTuple):
     recipe: Recipe
-    fills_locals: bool
+    gaps: tuple[tuple[str, str], ...] = ()
+    """What this compiler's build cannot show, and why."""
 
 
 def attempts(recipe: Recipe, purpose: Purpose) -> Iterator[Instrumented]:
@@ -92,12 +96,13 @@ def attempts(recipe: Recipe, purpose: Purpose) -> Iterator[Instrumented]:
         if purpose in ("races", "device"):
             flags = [*dialect.races, *(f"-fno-builtin-{name}" for name in _STRINGS)]
             flags += _INLINING * recipe.is_cxx + _DEVICE * (purpose == "device")
-            yield Instrumented(_with(recipe, *dialect.common, *flags), False)
+            gaps = _CLANG_ON_DEVICE * (dialect is _CLANG and purpose == "device")
+            yield Instrumented(_with(recipe, *dialect.common, *flags), gaps)
             continue
         start = dialect.locals_start_as.format("zero" if purpose == "zeroed" else "pattern")
-        yield Instrumented(_with(recipe, *dialect.common, *dialect.memory, *start.split()), True)
-        if dialect is _GCC:  # Before version 12 it cannot fill them.
-            yield Instrumented(_with(recipe, *dialect.common, *dialect.memory), False)
+        yield Instrumented(_with(recipe, *dialect.common, *dialect.memory, *start.split()))
+        if dialect is _GCC:
+            yield Instrumented(_with(recipe, *dialect.common, *dialect.memory), _OLD_GCC)
 
 
 def _with(recipe: Recipe, *flags: str) -> Recipe:
