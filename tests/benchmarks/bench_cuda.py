@@ -52,7 +52,7 @@ FIRST_CALL = """
 import sys, time, opsdk
 x = opsdk.to_tensor([-1.0, 2.0], sys.argv[1])
 start = time.perf_counter()
-getattr(opsdk.load("custom", sys.argv[3:]), sys.argv[2])(x).numpy()
+opsdk.load("custom", sys.argv[2:]).custom_square(x).numpy()
 print(time.perf_counter() - start)
 """
 
@@ -182,23 +182,22 @@ def against_numba(card, classic):
     card.cost(what, ours, "Numba's simulator", theirs, at_most=0.001)
 
 
-def first_call(device, op, *files):
-    command = [sys.executable, "-c", FIRST_CALL, device, op, *(EXAMPLES / each for each in files)]
+def first_call(device, *files):
+    command = [sys.executable, "-c", FIRST_CALL, device, *files]
     with tempfile.TemporaryDirectory() as empty:
         return float(subprocess.check_output(command, env=os.environ | {"OPSDK_CACHE_DIR": empty}))
 
 
 def builds(card):
-    rounds = [
-        (
-            first_call("gpu", "custom_square", "paddle_square.cc", "paddle_square.cu"),
-            first_call("cpu", "custom_relu", "paddle_relu.cc"),
-        )
-        for _ in range(3)
-    ]
-    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    what = "Cold load and first call on gpu, .cc and .cu"
-    card.cost(what, ours, "A Paddle CPU source", theirs, at_most=2)
+    cc, cu = EXAMPLES / "paddle_square.cc", EXAMPLES / "paddle_square.cu"
+    with tempfile.TemporaryDirectory() as folder:
+        whole = Path(folder, "whole.cu")
+        whole.write_text(cu.read_text() + cc.read_text())
+        cases = ("cpu", cc), ("gpu", whole), ("gpu", cc, cu)
+        rounds = [[first_call(*case) for case in cases] for _ in range(3)]
+    on_cpu, one_file, two_files = map(statistics.median, zip(*rounds, strict=True))
+    for what, ours in ("one .cu", one_file), ("a .cc and a .cu, so two libraries", two_files):
+        card.cost(f"Cold load and call on gpu: {what}", ours, "The .cc on cpu", on_cpu, at_most=2)
 
 
 card = Scorecard()

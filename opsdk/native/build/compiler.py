@@ -110,21 +110,24 @@ def _compile_and_link(recipe: Recipe, commands: Sequence[Sequence[str]], library
         [*each, "-MD", "-MT", "library", "-MF", str(folder / f"{n}.d")]
         for n, each in enumerate(commands)
     ]
-    flags = [*recipe.flags, *recipe.compile_flags]
-    for n, source in enumerate(recipe.sources):
-        if source.is_cuda:
-            preprocessed = _run([*commands[n], *flags, "-E"], folder)
-            translated = cuda.translate(preprocessed, folder / f"{n}.ii")
-            commands[n] = [*_compiler_for(recipe, source), str(translated)]
-    if len(commands) == 1 and not (recipe.missing_function_handler or recipe.compile_flags):
+    has_steps = recipe.missing_function_handler or recipe.compile_flags or recipe.is_cuda
+    if len(commands) == 1 and not has_steps:
         return _link(recipe, commands[0], library)
     from concurrent.futures import ThreadPoolExecutor
 
-    objects = [str(folder / f"{n}.o") for n in range(len(commands))]
-    steps = [[*each, *flags, "-c", "-o", objects[n]] for n, each in enumerate(commands)]
+    objects = [folder / f"{n}.o" for n in range(len(commands))]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(partial(_run, folder=folder), steps))
-    _link_objects(recipe, objects, library)
+        list(pool.map(partial(_compile, recipe), recipe.sources, commands, objects))
+    _link_objects(recipe, list(map(str, objects)), library)
+
+
+def _compile(recipe: Recipe, source: Source, command: Sequence[str], target: Path) -> None:
+    flags = [*recipe.flags, *recipe.compile_flags]
+    if source.is_cuda:
+        preprocessed = _run([*command, *flags, "-E"], target.parent)
+        translated = cuda.translate(preprocessed, target.with_suffix(".ii"))
+        command = [*_compiler_for(recipe, source), str(translated)]
+    _run([*command, *flags, "-c", "-o", str(target)], target.parent)
 
 
 def _opened(recipe: Recipe, command: Sequence[str], folder: Path, number: int) -> list[str]:
