@@ -66,6 +66,7 @@ nav:
       - cuda.md
       - standard-ops.md
       - frameworks.md
+      - jax.md
       - checking.md
       - paddle.md
       - plugins.md

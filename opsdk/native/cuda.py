@@ -8,7 +8,7 @@ from dataclasses import replace
 from opsdk import _cuda, _native
 from opsdk.errors import OpError, ResourceExhaustedError, SanitizerError, about
 from opsdk.native.build import loader
-from opsdk.native.build.cuda.nvcc import Opinion, host_flags, opinion_of
+from opsdk.native.build.nvcc import Opinion, host_flags, opinion_of
 from opsdk.native.build.origin import Origin
 from opsdk.native.build.recipe import Recipe
 from opsdk.runtime.backend import Call, Program

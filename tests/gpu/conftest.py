@@ -12,6 +12,7 @@ SOURCES = Path(__file__).with_name("sources")
 def compiler(request, monkeypatch):
     require(request.param)
     monkeypatch.setenv("CXX", request.param)
+    return request.param
 
 
 @pytest.fixture

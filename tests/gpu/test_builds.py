@@ -5,7 +5,7 @@ import pytest
 
 import opsdk
 from opsdk.errors import CompileError, UnimplementedError
-from opsdk.native.build.cuda.nvcc import host_flags, opinion_of
+from opsdk.native.build.nvcc import host_flags, opinion_of
 from support import make_op, require
 
 pytestmark = pytest.mark.once

@@ -100,7 +100,7 @@ def build(recipe: Recipe, folder: Path) -> tuple[Path, list[str]]:
         raise
     read = {path for n, each in enumerate(commands) for path in _opened(recipe, each, folder, n)}
     read = {path for path in read if Path(path).parent != folder}
-    tools = cuda.REWRITER if recipe.is_cuda else ()
+    tools = cuda.rewriter_files() if recipe.is_cuda else []
     return library, sorted({*read, *_shadows(recipe, read), *_linked_files(recipe), *tools})
 
 

@@ -140,7 +140,9 @@ HOST(copies_too_much, float) {
   cudaMemcpy(out, x, n * sizeof(double), cudaMemcpyDeviceToDevice);  // copies_too_much
 }
 
-__device__ float descend(float depth) { return depth < 0 ? 0 : sinf(descend(depth + 1)); }
+__device__ float descend(volatile float depth) {
+  return depth < 0 ? 0 : descend(depth + 1) + depth;
+}
 KERNEL(overflows_its_stack, float, 1, 64) {
   __syncthreads();
   out[threadIdx.x] = descend(x[threadIdx.x]);

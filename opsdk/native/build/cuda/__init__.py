@@ -9,8 +9,6 @@ from opsdk.errors import CompileError
 from opsdk.native.build.recipe import INCLUDE_DIR, Recipe
 
 PREPROCESSOR_FLAGS = ("-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime.h", "-x", "c++")
-REWRITER = (__file__, *(str(Path(__file__).with_name(it)) for it in ("tokens.py", "rewrite.py")))
-"""The files besides its sources and headers on which a library of CUDA depends."""
 
 _FLAGS = (
     "-fno-strict-aliasing",  # Kernels read one buffer as many types.
@@ -33,6 +31,11 @@ def with_simulator(recipe: Recipe) -> Recipe:
         compile_flags=(*recipe.compile_flags, "-fsanitize=integer-divide-by-zero"),
         libraries=(*recipe.libraries, _cuda.__file__),
     )
+
+
+def rewriter_files() -> list[str]:
+    """A library of CUDA depends on these, as it does on its sources and headers."""
+    return list(map(str, Path(__file__).parent.glob("*.py")))
 
 
 def translate(preprocessed: bytes, path: Path) -> Path:
