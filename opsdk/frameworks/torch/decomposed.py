@@ -44,9 +44,11 @@ def refusing(call: PureCall, aim: str, way_round: str) -> Iterator[None]:
 
 def needs_accelerator(overload: OpOverload, tensors: Sequence[Tensor]) -> bool:
     """Whether they are on a device for which nobody has given the operator a kernel."""
-    device = next((each.device for each in tensors if is_on_accelerator(each)), None)
-    if device is None or any(map(is_traceable_wrapper_subclass, tensors)):
+    if not any(map(is_on_accelerator, tensors)):
+        return False
+    if any(map(is_traceable_wrapper_subclass, tensors)):
         return False  # A wrapper, such as a DTensor, first has to hand over what it holds.
+    device = next(filter(is_on_accelerator, tensors)).device
     return not overload.has_kernel_for_dispatch_key(
         torch._C._parse_dispatch_key(torch._C._dispatch_key_for_device(device.type))
     )

@@ -1,23 +1,25 @@
 """Ops as operators of PyTorch's dispatcher, where its compilers, modes and transforms meet them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._C import _len_torch_dispatch_stack
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._ops import OpOverload
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from opsdk.call.op import Op
-from opsdk.errors import InvalidArgumentError, NotFoundError, named_errors
+from opsdk.errors import InvalidArgumentError, NotFoundError, OpError, about
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import batching, caches, decomposed
 from opsdk.frameworks.torch.inference import infer
 from opsdk.frameworks.torch.overloads import Overload, Run, form_of
-from opsdk.frameworks.torch.tensors import dtensor_class, is_tracked, may_hide_tangents, torch_dtype
+from opsdk.frameworks.torch.tensors import dtensor_class, is_tracked, torch_dtype
 from opsdk.native.paddle import strict
 from opsdk.runtime.flat import Flat, Slots
 from opsdk.runtime.shapes import Spec
@@ -91,8 +93,11 @@ class Operator:
             torch.library.register_torch_dispatch(each.target, kind, rule, lib=_library)
 
     def _run(self, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with named_errors(self._op.name):
+        try:
             arrays = list(map(self._adapter.to_numpy, tensors))
+        except OpError as error:  # `named_errors` would cost a tenth of a small call.
+            about(self._op.name, error)
+            raise
         outputs = (call.run_as_inferred if self._may_depart else call.run)(arrays)
         return list(map(self._adapter.from_numpy, outputs.tensors))
 
@@ -100,17 +105,18 @@ class Operator:
         self, target: OpOverload, call: PureCall, tensors: Sequence[Tensor]
     ) -> list[Tensor]:
         """Like PyTorch's own operators, it serves one level of `torch.func` at a time."""
+        is_transformed = torch._C._are_functorch_transforms_active()
         with torch._C._AutoDispatchBelowAutograd():
-            is_innermost = not torch._C._are_functorch_transforms_active()
-            if is_innermost and decomposed.needs_accelerator(target, tensors):
+            if not is_transformed and decomposed.needs_accelerator(target, tensors):
                 caches.key_caches_by(call.op)
                 outputs = decomposed.on_accelerator(call, tensors)  # So that any mode sees it.
             else:
                 outputs = self(call, tensors)
-        if not (any(map(is_tracked, tensors)) or may_hide_tangents()):
+        # A compiler, which is a mode, enters forward mode behind the back of `is_tracked`.
+        if not (is_transformed or _len_torch_dispatch_stack() or any(map(is_tracked, tensors))):
             return outputs
         computed = Flat(output_slots(call, tensors), outputs)
-        with enable_single_level_autograd_function():
+        with enable_single_level_autograd_function() if is_transformed else nullcontext():
             return list(self._adapter.record(call, tensors, computed).tensors)
 
     def _batched(self, overload: Overload, info: Any, dims: Sequence[Any], *args: object) -> object:

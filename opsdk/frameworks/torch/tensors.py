@@ -89,14 +89,6 @@ def is_watched() -> bool:
     )
 
 
-def may_hide_tangents() -> bool:
-    """Whether a tensor may have a tangent though `is_tracked` does not say so.
-
-    A compiler enters forward mode behind the back of `forward_ad`.
-    """
-    return bool(_len_torch_dispatch_stack() or _are_functorch_transforms_active())
-
-
 def has_memory(tensor: torch.Tensor) -> bool:
     """Whether it is a plain tensor whose values are somewhere in the host's memory."""
     return bool(
