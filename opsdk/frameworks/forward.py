@@ -53,7 +53,7 @@ def check_forward_mode(op: Op, moving: Collection[int]) -> None:
         cure = f"add {lacks} of {grad_op.grad_op.name}"
     else:
         return
-    reason = "forward mode needs the gradient of its grad op, which alone gives reverse-mode ones"
+    reason = "a grad op gives reverse-mode derivatives, and forward mode needs its gradient too"
     raise about(op.name, UnimplementedError(f"{reason}; {cure}"))
 
 

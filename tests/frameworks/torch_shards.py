@@ -23,6 +23,7 @@ from torch.distributed.tensor import (
     init_device_mesh,
 )
 from torch.distributed.tensor.debug import CommDebugMode
+from torch.distributed.tensor.experimental import register_sharding
 
 import opsdk
 from frameworks import zoo
@@ -163,6 +164,15 @@ def a_gather_comes_with_a_warning():
         assert seen[0].filename.endswith("torch_model.py")
         close(actual, with_gradients(op, *[x] * len(placements)))
     close(zoo.py_cube(spread(x, WHOLE)), x**3)
+
+
+@check
+def a_users_own_sharding_rule_wins():
+    op, x = zoo.times(2), torch.randn(4, 3)
+    register_sharding(register(op).default)(lambda x: [([ROWS], [ROWS])])
+    with no_traffic():
+        out = op(spread(x))
+    close(out, 2 * x)
 
 
 @check

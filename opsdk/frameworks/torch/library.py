@@ -1,6 +1,6 @@
 """Ops as operators of PyTorch's dispatcher, where its compilers, modes and transforms meet them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any, NoReturn
@@ -42,9 +42,8 @@ class Operator:
         self._may_depart = any(slot.optional for slot in schema.outputs) or strict(op) is not op
         is_plain = not any(slot.vec or slot.optional for slot in (*schema.inputs, *schema.outputs))
         self._plain_slots = tuple(range(len(schema.inputs))) if is_plain else None
-        self._overloads = [
-            Overload(_library, op, name, is_flat=it) for it in [False] * is_plain + [True]
-        ]
+        forms = (False, True) if is_plain else (True,)
+        self._overloads = [Overload(_library, op, name, is_flat=is_flat) for is_flat in forms]
         for overload in self._overloads:
             self._implement(overload)
         self.packet = getattr(torch.ops.opsdk, name)
@@ -83,14 +82,12 @@ class Operator:
 
     def _admit_dtensors(self) -> None:
         """Importing DTensor takes long, so this waits until the program has done that."""
-        if self._takes_dtensors or not (kind := dtensor_class()):
-            return
-        from opsdk.frameworks.torch.sharding import run_sharded
+        if not self._takes_dtensors and dtensor_class():
+            from opsdk.frameworks.torch import sharding
 
-        self._takes_dtensors = True
-        for each in self._overloads:
-            rule = partial(_dispatched, each.kernel(partial(run_sharded, self)))
-            torch.library.register_torch_dispatch(each.target, kind, rule, lib=_library)
+            self._takes_dtensors = True
+            for overload in self._overloads:
+                sharding.add_rule(overload, self)
 
     def _run(self, call: PureCall, tensors: Sequence[Tensor]) -> list[Tensor]:
         try:
@@ -117,19 +114,13 @@ class Operator:
             return outputs
         computed = Flat(output_slots(call, tensors), outputs)
         with enable_single_level_autograd_function() if is_transformed else nullcontext():
-            return list(self._adapter.record(call, tensors, computed).tensors)
+            return list(self._adapter.record(call, [*tensors], computed).tensors)
 
     def _batched(self, overload: Overload, info: Any, dims: Sequence[Any], *args: object) -> object:
         call, tensors = overload.parsed(args)
         own = dims[0] if overload.is_flat else dims[: len(tensors)]
         outputs = batching.map_batch(self, call, tensors, own, info.batch_size)
         return overload.returned(outputs), overload.returned([0] * len(outputs))
-
-
-def _dispatched(
-    kernel: Callable[..., object], kind: type, func: object, types: object, args: Any, kwargs: Any
-) -> object:
-    return kernel(*args)
 
 
 def _functionalized(

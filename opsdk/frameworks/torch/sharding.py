@@ -10,8 +10,8 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from functools import reduce
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,7 +27,7 @@ from opsdk.errors import InferenceError, InvalidArgumentError, OpWarning, about
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.decomposed import decompose, refusing
 from opsdk.frameworks.torch.inference import plan_for
-from opsdk.frameworks.torch.overloads import Run
+from opsdk.frameworks.torch.overloads import Overload, Run
 from opsdk.frameworks.torch.tensors import torch_dtype
 from opsdk.runtime.shapes import Shape, Spec
 
@@ -52,10 +52,26 @@ class _Split(NamedTuple):
         return Shard(dim)
 
 
-def run_sharded(run: Run, call: PureCall, given: Sequence[Tensor]) -> list[DTensor]:
+def add_rule(overload: Overload, run: Run) -> None:
+    """Have an operator take DTensors, unless its user gives it a rule by `register_sharding`."""
+    library = torch.library.Library("opsdk", "FRAGMENT")
+    kernel = overload.kernel(partial(_run_sharded, run))
+
+    def rule(
+        kind: type, func: Any, types: object, args: Sequence[object], kwargs: object
+    ) -> object:
+        if func not in DTensor._op_dispatcher.sharding_propagator.op_strategy_funcs:
+            return kernel(*args)
+        library._destroy()  # Or else the call would come back here.
+        return func(*args)
+
+    torch.library.register_torch_dispatch(overload.target, DTensor, rule, lib=library)
+
+
+def _run_sharded(run: Run, call: PureCall, given: Sequence[Tensor]) -> list[DTensor]:
     """Return the output tensors. `run` makes the call on plain ones."""
     mesh = _common_mesh(call, given)
-    tensors = [it if isinstance(it, DTensor) else replicated(it, mesh) for it in given]
+    tensors = [it if isinstance(it, DTensor) else _replicated(it, mesh) for it in given]
     plan, is_member = plan_for(call, tensors), mesh.get_coordinate() is not None
     rows = _Rows.of(call, plan, tensors)
     splits = [rows and rows.split(call, tensors, dim) for dim in range(mesh.ndim)]
@@ -63,7 +79,7 @@ def run_sharded(run: Run, call: PureCall, given: Sequence[Tensor]) -> list[DTens
         whole = [Replicate()] * mesh.ndim
         shards = [_shard(call, at, it, whole, rows) for at, it in enumerate(tensors)]
         if is_member:  # Only the kernel may know the outputs' sizes.
-            return [replicated(output, mesh) for output in run(call, shards)]
+            return [_replicated(output, mesh) for output in run(call, shards)]
         return [_assembled(None, mesh, whole, spec) for spec in plan.outputs.tensors]
 
     shards = [
@@ -89,7 +105,7 @@ def _assembled(
     return DTensor.from_local(shard, mesh, placements, shape=shape, stride=strides)
 
 
-def replicated(tensor: Tensor, mesh: DeviceMesh) -> DTensor:
+def _replicated(tensor: Tensor, mesh: DeviceMesh) -> DTensor:
     return DTensor.from_local(tensor, mesh, [Replicate()] * mesh.ndim)
 
 
@@ -242,7 +258,7 @@ def _positions(whole: Shape, splits: Sequence[_Split | None], mesh: DeviceMesh) 
 
     def along(axis: int) -> Tensor:
         steps = torch.arange(whole[axis], device=mesh.device_type) * math.prod(whole[axis:][1:])
-        column = replicated(steps.reshape(-1, *[1] * (-axis - 1)), mesh)
+        column = _replicated(steps.reshape(-1, *[1] * (-axis - 1)), mesh)
         own = [split if split and split.axis == axis else None for split in splits]
         wanted = _placements(own, tuple(column.shape), Replicate())
         return column.redistribute(placements=wanted).to_local()
