@@ -76,6 +76,7 @@ def test_every_form_of_call_runs(assert_acts_as_on_cpu, function):
     assert_acts_as_on_cpu(lambda *inputs: with_gradients(function, *inputs), *inputs)
 
 
+@pytest.mark.slow
 def test_transforms_use_the_grad_op(assert_acts_as_on_cpu):
     def derivatives(x):
         slopes = torch.vmap(grad(lambda x: (rounded(x) * zoo.c_cube(x)).sum()))(x)
@@ -113,6 +114,7 @@ def test_a_compiler_gets_operators_that_it_can_fuse():
     assert list(map(namespaces, graphs)) == [{"aten"}]
 
 
+@pytest.mark.slow
 def test_compiled_gradients_are_the_grad_ops(monkeypatch):
     """PyTorch differentiates no fake CUDA tensor and compiles no lazy one, so the CPU stands in."""
 
