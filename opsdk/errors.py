@@ -112,14 +112,14 @@ class InferenceError(OpError, RuntimeError):
 
 
 class SanitizerError(FatalError):
-    """A kernel or a program broke a rule of memory, or of order between streams."""
+    """A kernel or a program broke a rule of memory, or of order between threads or streams."""
 
     def __init__(
         self, message: str, kind: str = "crash", slot: str | None = None, element: int | None = None
     ) -> None:
         super().__init__(message)
         self.kind = kind
-        """A finding's kind, such as "out_of_bounds", or else "race" or "use_after_free"."""
+        """A finding's kind, such as "out_of_bounds", "race" or "leak"."""
         self.slot = slot
         self.element = element
         """Its position in row-major order, which is out of range for "out_of_bounds"."""

@@ -8,10 +8,12 @@ enum { MOST_OPERANDS = 64 };
 static __typeof__(((opsdk_call *)0)->parallel_for) hosts_parallel_for;
 static __typeof__(((opsdk_call *)0)->for_each) hosts_for_each;
 
-/* A loop within a loop runs on its caller's thread. */
-static bool is_split(void) {
-  session->has_loops = true;
-  return session->seeks_races && session->splits_loops && is_watched() && !order.is_parallel;
+static int depth;
+
+/* Returns whether the loop that begins is one whose iterations are to be told apart. */
+static bool descend(void) {
+  if (++depth > session->loop_depth) session->loop_depth = depth;
+  return depth == session->split_depth && !order.is_parallel;
 }
 
 /* The frames above `boundary` are shared, and those below it belong to each iteration in turn. */
@@ -29,14 +31,19 @@ static void end_loop(void *boundary) {
 }
 
 static void parallel_for(int64_t count, int64_t grain, opsdk_task task, void *context) {
-  if (!is_split()) return hosts_parallel_for(count, grain, task, context);
-  void *boundary = __builtin_frame_address(0);
-  begin_loop(boundary);
-  for (int64_t index = 0; index < count; ++index) {
-    enter_block((uint64_t)index);
-    task(context, index, index + 1);
+  if (!is_watched()) return hosts_parallel_for(count, grain, task, context);
+  if (descend()) {
+    void *boundary = __builtin_frame_address(0);
+    begin_loop(boundary);
+    for (int64_t index = 0; index < count; ++index) {
+      enter_block((uint64_t)index);
+      task(context, index, index + 1);
+    }
+    end_loop(boundary);
+  } else {
+    hosts_parallel_for(count, grain, task, context);
   }
-  end_loop(boundary);
+  --depth;
 }
 
 typedef struct {
@@ -70,18 +77,22 @@ static bool add_operands(elements *all, const opsdk_slot *slots, int64_t count) 
 
 static int32_t for_each(opsdk_call *call, opsdk_loop loop, void *context, uint64_t scalars,
                         int64_t grain) {
+  if (!is_watched()) return hosts_for_each(call, loop, context, scalars, grain);
   elements all = {loop, context};
-  if (!is_split() || !add_operands(&all, call->inputs, call->input_count) ||
-      !add_operands(&all, call->outputs, call->output_count))
-    return hosts_for_each(call, loop, context, scalars, grain);
+  bool is_split = descend() && add_operands(&all, call->inputs, call->input_count) &&
+                  add_operands(&all, call->outputs, call->output_count);
   void *boundary = __builtin_frame_address(0);
-  begin_loop(boundary);
-  int32_t status = hosts_for_each(call, one_at_a_time, &all, scalars, grain);
-  end_loop(boundary);
+  if (is_split) begin_loop(boundary), loop = one_at_a_time, context = &all;
+  call->parallel_for = hosts_parallel_for; /* That is how it does its own work. */
+  int32_t status = hosts_for_each(call, loop, context, scalars, grain);
+  call->parallel_for = parallel_for;
+  if (is_split) end_loop(boundary);
+  --depth;
   return status;
 }
 
 void take_over_loops(opsdk_call *call) {
+  depth = 0;
   hosts_parallel_for = call->parallel_for, hosts_for_each = call->for_each;
   call->parallel_for = parallel_for, call->for_each = for_each;
 }

@@ -3,6 +3,7 @@
 #include <link.h>
 #include <setjmp.h>
 #include <string.h>
+#include <time.h>
 #include <unwind.h>
 
 #include "heap.h"
@@ -15,6 +16,8 @@
 
 #define COUNT(array) ((int32_t)(sizeof(array) / sizeof *(array)))
 
+enum { BLOCKS_PER_LOOK = 1 << 16 };
+
 opsdk_session *session;
 void *watched_thread;
 span variables, thread_locals;
@@ -22,6 +25,8 @@ uintptr_t stack_top;
 
 static jmp_buf way_out;
 static bool has_returned;
+static uint64_t blocks_run;
+static double deadline;
 
 span own_stack(void) {
   static __thread span stack;
@@ -113,7 +118,7 @@ void opsdk_begin(opsdk_session *begun) {
   variables = (span){session->variables, session->variables_size};
   thread_locals = (span){0};
   dl_iterate_phdr(find_thread_locals, NULL);
-  has_returned = false;
+  has_returned = false, blocks_run = 0;
   begin_order();
   if (session->seeks_races) begin_races();
   begin_heap();
@@ -140,8 +145,19 @@ void opsdk_end(void) {
   session = NULL;
 }
 
+static double own_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+__attribute__((noinline)) static void look_at_clock(void) {
+  if (blocks_run == BLOCKS_PER_LOOK) deadline = own_seconds() + session->seconds;
+  if (own_seconds() >= deadline) session->is_cut_short = true, stop();
+}
+
 HOOK void __sanitizer_cov_trace_pc(void) {
   if (!is_watched() || CALLER - session->base >= session->size) return;
   session->reached[CALLER - session->base] = 1;
-  if (UNLIKELY(--session->budget < 0)) stop();
+  if (UNLIKELY(++blocks_run % BLOCKS_PER_LOOK == 0)) look_at_clock();
 }

@@ -69,18 +69,19 @@ typedef struct {
 typedef struct {
   /* Set by the caller. */
   opsdk_kernel kernel;
-  bool seeks_races;  /* otherwise the build reports to the address sanitizer's hooks */
-  bool splits_loops; /* whether the iterations of parallel loops are to be told apart */
-  uint8_t fill;      /* of new memory from malloc */
-  int64_t budget;    /* how many more blocks of code may run */
-  uint8_t *reached;  /* a byte for each of the library's, set where a block of code has run */
-  uintptr_t base;    /* where the library is loaded */
+  bool seeks_races;    /* otherwise the build reports to the address sanitizer's hooks */
+  int32_t split_depth; /* of the parallel loops whose iterations are told apart: 1 is outermost */
+  uint8_t fill;        /* of new memory from malloc */
+  double seconds;      /* of the processor's, after which the run is stopped */
+  uint8_t *reached;    /* a byte for each of the library's, set where a block of code has run */
+  uintptr_t base;      /* where the library is loaded */
   uintptr_t size;
   uintptr_t variables; /* its writable data */
   uintptr_t variables_size;
 
   /* Set by the run. */
-  bool is_stopped, has_loops, is_incomplete;
+  bool is_stopped, is_cut_short, is_incomplete;
+  int32_t loop_depth;       /* the greatest */
   opsdk_launch last_launch; /* with a name if the run ended within it */
   opsdk_party last_party;
   int32_t finding_count;

@@ -120,7 +120,7 @@ static _Noreturn void stop_at(uintptr_t address, size_t size, int how, uintptr_t
   stop();
 }
 
-void check_addresses(uintptr_t address, size_t size, int how, uintptr_t site) {
+static void check_addresses(uintptr_t address, size_t size, int how, uintptr_t site) {
   if (!is_watched()) return;
   /* A size that has wrapped round would take for ever. The access itself will crash. */
   if (!has_shadow(address) || !has_shadow(size) || !has_shadow(address + size)) return;
@@ -148,6 +148,17 @@ __attribute__((noinline)) static void note_pattern(uintptr_t address, uintptr_t 
     report(where ? OPSDK_POISON_READ : OPSDK_PATTERN_READ, site, 0)->address = address;
 }
 
+void check_range(uintptr_t address, size_t size, int how, uintptr_t site) {
+  if (!is_watched()) return;
+  check_addresses(address, size, how, site);
+  const region *where = region_at(address);
+  if (how != OPSDK_READS || (where && where->flags & OPSDK_REGION_IGNORED)) return;
+  for (uint32_t word; size >= sizeof word; address += sizeof word, size -= sizeof word) {
+    memcpy(&word, (void *)address, sizeof word);
+    if (is_pattern(word, sizeof word)) return note_pattern(address, site);
+  }
+}
+
 INLINE bool may_be_forbidden(uintptr_t address, size_t size) {
   return UNLIKELY(address > highest_address - 16 ||
                   (*shadow_of(address) | *shadow_of(address + size - 1)));
@@ -171,11 +182,11 @@ ACCESS_HOOKS(8)
 ACCESS_HOOKS(16)
 
 HOOK void __asan_loadN_noabort(uintptr_t address, size_t size) {
-  check_addresses(address, size, OPSDK_READS, CALLER);
+  check_range(address, size, OPSDK_READS, CALLER);
 }
 
 HOOK void __asan_storeN_noabort(uintptr_t address, size_t size) {
-  check_addresses(address, size, OPSDK_WRITES, CALLER);
+  check_range(address, size, OPSDK_WRITES, CALLER);
 }
 
 HOOK void __asan_register_globals(const variable *each, size_t count) {

@@ -35,6 +35,6 @@ void clear_shadow(span memory);
 void fence_in(span memory, uintptr_t end, uint8_t mark);
 
 /* Ends the run if any of the memory may not be touched. */
-void check_addresses(uintptr_t address, size_t size, int how, uintptr_t site);
+void check_range(uintptr_t address, size_t size, int how, uintptr_t site);
 
 #pragma GCC visibility pop

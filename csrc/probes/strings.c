@@ -7,7 +7,7 @@
 
 static void check(const void *address, size_t size, int how, uintptr_t site) {
   if (is_watched())
-    (session->seeks_races ? check_access : check_addresses)((uintptr_t)address, size, how, site);
+    (session->seeks_races ? check_access : check_range)((uintptr_t)address, size, how, site);
 }
 
 static void *move(void *to, const void *from, size_t size, uintptr_t site) {

@@ -2,6 +2,7 @@
 
 A call runs twice, on fresh outputs. The first time, memory starts as one poison and ends at a guard
 page. The second time, it starts as another and begins at one. The two results must agree.
+Before its first run, a C kernel also runs with the probes of `probes/`.
 """
 
 import threading
@@ -250,8 +251,9 @@ def count_blocks(change: int) -> None:
 def sanitize() -> Iterator[None]:
     """Within the block, a fault in any thread's call raises `SanitizerError`.
 
-    It finds reads and writes out of bounds, modified inputs, unwritten outputs, use after free,
-    crashes, and missing waits between streams. OPSDK_SANITIZE=1 turns it on for a whole program.
+    It finds accesses out of bounds, modified inputs, unwritten outputs, unset variables, use after
+    free, leaks, crashes, races in parallel loops and static memory, and missing waits between
+    streams. OPSDK_SANITIZE=1 turns it on for a whole program.
 
     ```python
     with opsdk.sanitize():

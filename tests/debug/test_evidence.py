@@ -116,7 +116,8 @@ def test_a_kernel_without_source_is_said():
 
 
 def test_a_long_call_is_probed_in_part_and_still_gives_its_result(monkeypatch):
-    monkeypatch.setattr(run, "_MOST_BLOCKS", 10)
+    monkeypatch.setattr(run, "_MOST_SECONDS", 0)
+    x = np.arange(100_000, dtype=np.float32)
     with op_warnings() as texts, opsdk.sanitize():
-        assert_same_bits(in_c(COPY)(X), X)
+        assert_same_bits(in_c(COPY)(x), x)
     assert "late in a long call" in texts[0]

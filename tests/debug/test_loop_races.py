@@ -49,6 +49,7 @@ def test_a_race_names_both_iterations_both_lines_and_the_element(compiler, devic
             "out[0]",
         ),
         (f"{COPY} {PARALLEL} OPSDK_ATOMIC_ADD(out, 0, *out);", "atomically wrote"),
+        (f"{COPY} {PARALLEL} OPSDK_PARALLEL_FOR(j, 2) out[i] += x[j];", "out[0]"),
         (f"{PARALLEL} memcpy(out, x + i, sizeof *x);", "out[0]"),
         (f"char *t = OPSDK_SCRATCH(char, 2); {COPY} {PARALLEL} t[1] = i;", "byte 1 of an alloc"),
         (f"int *t = malloc(8); {COPY} {PARALLEL} t[1] = i; *out = t[1]; free(t);", "from malloc"),

@@ -39,6 +39,7 @@ BLOCK = "data_t *p = malloc(x_numel * sizeof *p);"
         ("data_t m;", f"{EACH} out[i] = m = x[i] > m ? x[i] : m;", "uninitialised", "'m'"),
         ("int t[4];", f"{EACH} out[i] = ++t[i % 4];", "uninitialised", "on the stack"),
         (BLOCK, f"{EACH} out[i] = p[i] += x[i]; free(p);", "uninitialised", "from malloc"),
+        (BLOCK, "*p = 1; memcpy(out, p, 4 * x_numel); free(p);", "uninitialised", "from malloc"),
         ("", f"{EACH} out[i] += x[i];", "unwritten_output", "never set"),
         ("", f"{EACH} out[i] = x[i - 1];", "out_of_bounds", "element -1 of the input 'x'"),
         ("", f"{EACH} out[i + 1] = x[i];", "out_of_bounds", "element 18 of the output 'out'"),
@@ -125,6 +126,17 @@ def test_a_row_kernel_may_have_an_array_as_long_as_its_row():
     op = make_op(opsdk.rowwise("(n)->(n)", body))
     evidence = evidence_of(op, (X,), (np.ones(100_000, np.float32),))
     assert (evidence.notes, evidence.unchecked) == ([], [])
+
+
+def test_a_recursion_that_only_the_probes_make_too_deep_is_not_blamed():
+    preamble = """
+        static int count(int n) {
+          volatile char a[1], b[1], c[1], d[1], *all[] = {a, b, c, d};
+          *all[n % 4] = 1;
+          return n ? count(n - 1) + *all[n % 4] : 0;
+        }"""
+    ((_, why),) = evidence_of(in_c(f"{EACH} out[i] = count(50000);", preamble), (X[:1],)).unchecked
+    assert "too much of the stack" in why
 
 
 def test_an_elementwise_kernel_is_probed_too():

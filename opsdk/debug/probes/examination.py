@@ -53,6 +53,12 @@ class Trial:
         return list(filter(None, map(self.library.point_at, sites)))
 
     @property
+    def recurses(self) -> bool:
+        """Whether it crashed deep in a recursion, whose frames the probes make larger."""
+        stack = list(self.outcome.stack[0 : self.outcome.depth])
+        return len(set(stack)) < len(stack) / 2
+
+    @property
     def crash_point(self) -> Point | None:
         stack = self.outcome.stack[0 : self.outcome.depth]
         return self.library.innermost_point(address + 1 for address in stack)
@@ -72,11 +78,11 @@ class Examination:
         self.unchecked(CHECKED_BY[purpose], library)
         return None
 
-    def run(self, library: ProbedLibrary, edge: Edge = "end") -> ProbedRun:
-        return ProbedRun(self.launch, self.origin, library, edge)
+    def run(self, library: ProbedLibrary, edge: Edge = "end", depth: int = 0) -> ProbedRun:
+        return ProbedRun(self.launch, self.origin, library, edge, depth)
 
-    def trial(self, library: ProbedLibrary, edge: Edge = "end") -> Trial:
-        with self.run(library, edge) as run:
+    def trial(self, library: ProbedLibrary, edge: Edge = "end", depth: int = 0) -> Trial:
+        with self.run(library, edge, depth) as run:
             return Trial(run, run.start())
 
     def wants(self, kind: str) -> bool:
@@ -101,7 +107,7 @@ class Examination:
     def record(self, trial: Trial) -> None:
         """Keep all that a run has shown besides faults."""
         run, what = trial.run, CHECKED_BY[trial.library.purpose]
-        if run.is_cut_short:
+        if run.session.is_cut_short:
             self.unchecked(f"{what} late in a long call", "probes stop after a few seconds")
         if run.session.is_incomplete:
             self.unchecked(f"{what} in part of a call", "the probes ran out of room")
@@ -121,9 +127,9 @@ class Examination:
             self.fail(finding.fault())
         if not trial.outcome.signal:
             return
-        if trial.outcome.has_overflowed_stack and self.origin.is_rewritten():
-            what = f"{CHECKED_BY[trial.library.purpose]} in a long row"
-            return self.unchecked(what, "the body as it is written would overflow the stack")
+        if trial.outcome.has_overflowed_stack and (trial.recurses or self.origin.is_rewritten()):
+            what = f"{CHECKED_BY[trial.library.purpose]} in part of a call"
+            return self.unchecked(what, "with probes, the kernel needs too much of the stack")
         error, point = trial.run.diagnosis(trial.outcome), trial.crash_point
         subject = subject_of(trial.run.session.last_launch, trial.run.session.last_party)
         lines = [str(error).replace("the kernel", subject, 1), *([f"at {point}"] if point else [])]

@@ -84,7 +84,8 @@ def _check_stack_arrays(examination: Examination, trial: Trial) -> None:
 
     They may fix its size, as that of a tile with up to three axes, or bound two of its axes.
     """
-    arrays = trial.run.findings(lib.OPSDK_SIZED_AT_RUN)
+    sized = trial.run.findings(lib.OPSDK_SIZED_AT_RUN)
+    arrays = [raw for raw in sized if trial.library.point_at(raw.party.site)]
     axes = [size for size in trial.run.sizes() if size >= _LONG_AXIS] if arrays else []
     for raw in arrays:
         has_varied = trial.library.array_sizes.setdefault(raw.party.site, raw.bytes) != raw.bytes

@@ -16,21 +16,28 @@ def may_race(examination: Examination, memory: Trial | None) -> bool:
     """Whether the build for races is worth making, to judge by the run of that for memory."""
     if memory is None or memory.library.statics or memory.library.starts_threads:
         return True
-    return bool(memory.run.session.has_loops and examination.origin.has_own_loops)
+    return bool(memory.run.session.loop_depth and examination.origin.has_own_loops)
 
 
 def check_races(examination: Examination) -> None:
-    """A first call may fill what later ones only read, so the verdict is that of a second."""
     library = examination.library("races")
     if library is None:
         return
     if library.starts_threads:
         return examination.unchecked("races", "the kernel starts threads of its own")
-    first = trial = examination.trial(library)
+    outermost = _check_at_depth(examination, library, int(examination.origin.has_own_loops))
+    # An inner loop has the threads whenever the one around it is too short to take them.
+    for depth in range(2, 1 + outermost.run.session.loop_depth * examination.origin.has_own_loops):
+        _check_at_depth(examination, library, depth)
+
+
+def _check_at_depth(examination: Examination, library: ProbedLibrary, depth: int) -> Trial:
+    """A first call may fill what later ones only read, so the verdict is that of a second."""
+    first = trial = examination.trial(library, depth=depth)
     writes = _lasting_writes(first)
     _check_caches(first, writes)
     if writes or first.run.findings(lib.OPSDK_RACE):
-        trial = examination.trial(library)
+        trial = examination.trial(library, depth=depth)
         _check_pairs(examination, trial)
         for raw in _lasting_writes(trial):
             if not _only_repeats(library, raw):
@@ -39,6 +46,7 @@ def check_races(examination: Examination) -> None:
             examination.note(Finding(first.run, filled[0]))
     examination.record(trial)
     examination.check_faults(trial)
+    return trial
 
 
 def run_on_device(examination: Examination, library: ProbedLibrary) -> int:

@@ -1,5 +1,6 @@
 """One run of a build with probes, on guarded copies of a call's tensors."""
 
+import math
 import os
 import threading
 from typing import Self
@@ -11,8 +12,7 @@ from opsdk.debug.probes.coverage import Coverage, coverage_of
 from opsdk.debug.probes.library import ProbedLibrary
 from opsdk.native.build.origin import Origin
 
-# A few seconds' work. Probes make a kernel many times slower, and must not turn that into a hang.
-_MOST_BLOCKS = 300_000_000
+_MOST_SECONDS = 5.0  # Probes make a kernel many times slower, which must not become a hang.
 _ENTRY = int(ffi.cast("uintptr_t", ffi.addressof(lib, "opsdk_run_probed")))
 
 _turn = threading.Lock()  # csrc/probes/ has one session at a time.
@@ -29,23 +29,27 @@ os.register_at_fork(after_in_child=_renew_lock)
 class ProbedRun(GuardedRun):
     """Once it has started, `session` says what it found."""
 
-    def __init__(self, launch: Launch, origin: Origin, library: ProbedLibrary, edge: Edge) -> None:
+    def __init__(
+        self, launch: Launch, origin: Origin, library: ProbedLibrary, edge: Edge, depth: int
+    ) -> None:
+        """It seeks races between the iterations of loops that are nested `depth` deep."""
         super().__init__(launch, _ENTRY, edge)
         self.origin, self.library = origin, library
         self._reached = ffi.new("uint8_t[]", library.size)
         self.session = session = ffi.new("opsdk_session *")
         session.kernel = ffi.cast("opsdk_kernel", library.entry)
         session.seeks_races = library.purpose in ("races", "device")
-        session.splits_loops = origin.has_own_loops
+        session.split_depth = depth
         session.fill = 0 if library.purpose == "zeroed" else 0xFF
         session.reached = self._reached
-        session.budget = (1 << 63) - 1 if origin.is_device else _MOST_BLOCKS
+        session.seconds = math.inf if origin.is_device else _MOST_SECONDS
         session.base, session.size = library.base, library.size
         session.variables = library.base + library.data_start
         session.variables_size = library.size - library.data_start
 
     def again(self) -> Self:
-        return type(self)(self.launch, self.origin, self.library, self.edge)
+        depth = self.session.split_depth
+        return type(self)(self.launch, self.origin, self.library, self.edge, depth)
 
     def trap(self) -> CData:
         with _turn, self.origin.scope():
@@ -70,10 +74,6 @@ class ProbedRun(GuardedRun):
     def findings(self, *events: int) -> list[CData]:
         found = self.session.findings[0 : self.session.finding_count]
         return [each for each in found if each.event in events]
-
-    @property
-    def is_cut_short(self) -> bool:
-        return bool(self.session.budget < 0)
 
     def coverage(self) -> Coverage:
         return coverage_of(self.library, self._reached.__getitem__)
