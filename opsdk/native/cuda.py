@@ -1,7 +1,7 @@
 """Programs in CUDA C++, which the simulator in csrc/cuda/ runs."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,10 +11,16 @@ from opsdk.native.build import loader
 from opsdk.native.build.nvcc import Opinion, host_flags, opinion_of
 from opsdk.native.build.origin import Origin
 from opsdk.native.build.recipe import Recipe
+from opsdk.runtime import arrays
+from opsdk.runtime.arrays import Array
 from opsdk.runtime.backend import Call, Program
 from opsdk.runtime.c_function import CFunction, address_of
+from opsdk.runtime.flat import flatten
+from opsdk.runtime.tensor import Tensor
 
 __all__ = ["ask_nvcc", "host_flags", "program", "program_at"]
+
+_ALIGNMENT = 64
 
 _cuda.lib.opsdk_cuda_use_pool(
     _cuda.ffi.cast("void *", address_of(_native.ffi.addressof(_native.lib, "opsdk_parallel_for")))
@@ -40,13 +46,49 @@ def _text(characters: object) -> str:
     return str(_cuda.ffi.string(characters).decode(errors="replace"))
 
 
+@contextmanager
+def _aligned(call: Call) -> Iterator[Call]:
+    """The call, with a copy in place of each view that is less aligned than an allocation.
+
+    Kernels load vectors from a tensor's start, and the host's processor could crash on those too.
+    """
+    given = flatten([*call.inputs, *call.outputs])
+    views = {id(it): it for it in given if isinstance(it, Tensor) and it.offset % _ALIGNMENT}
+    if not views:
+        yield call
+        return
+    copies = {
+        key: arrays.empty(call.device, it.dtype, it.shape, False) for key, it in views.items()
+    }
+    originals = {id(copies[key]): view for key, view in views.items()}
+    before = {key: _bytes_of(view).raw for key, view in views.items()}
+    for key, copy in copies.items():
+        _bytes_of(copy).raw = before[key]
+    inputs, outputs = (_swapped(slots, copies) for slots in (call.inputs, call.outputs))
+    yield replace(call, inputs=inputs, outputs=outputs)
+    call.outputs[:] = _swapped(outputs, originals)
+    for key, copy in copies.items():
+        if (after := _bytes_of(copy).raw) != before[key]:
+            _bytes_of(views[key]).raw = after
+
+
+def _swapped(slots: Sequence[object], by_id: Mapping[int, object]) -> list[object]:
+    return [_swapped(it, by_id) if isinstance(it, list) else by_id.get(id(it), it) for it in slots]
+
+
+def _bytes_of(tensor: Array) -> ctypes.Array[ctypes.c_char]:
+    assert isinstance(tensor, Tensor)
+    address = tensor.device.backend.address(tensor.storage.handle) + tensor.offset
+    return (ctypes.c_char * tensor.nbytes).from_address(address)
+
+
 class CudaFunction(CFunction):
     """A host function of the C ABI, which launches kernels."""
 
     def __call__(self, /, call: Call) -> None:  # type: ignore[override]
         try:
-            with simulating():
-                super().__call__(call)
+            with _aligned(call) as aligned, simulating():
+                super().__call__(aligned)
         except OpError as error:
             raise error if error.subject else about(call.name, error) from None
 

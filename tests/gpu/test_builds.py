@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import opsdk
-from opsdk.errors import CompileError, UnimplementedError
+from opsdk.errors import CompileError, FatalError, UnimplementedError
 from opsdk.native.build.nvcc import host_flags, opinion_of
+from opsdk.testing import CheckError, check_op
 from support import make_op, require
 
 pytestmark = pytest.mark.once
@@ -63,6 +64,13 @@ def test_what_is_not_simulated_is_refused_by_name_and_line(
 def test_a_mistake_is_reported_at_the_authors_line(tmp_path, statement):
     with pytest.raises(CompileError, match=r"k\.cu:4:.* error"):
         answer(write(tmp_path, statement))
+
+
+def test_a_kernel_that_is_called_and_not_launched_is_an_error(tmp_path):
+    before = "__global__ void f() {}\nOPSDK_KERNEL(calls) { return f(), OPSDK_OK; }"
+    write(tmp_path, before=before)
+    with pytest.raises(FatalError, match="not launched"):
+        answer(opsdk.c_source(tmp_path / "k.cu", "calls"))
 
 
 def test_a_cu_source_serves_only_a_device_that_runs_cuda(tmp_path):
@@ -130,3 +138,12 @@ def test_nvcc_is_asked_what_the_hosts_compiler_cannot_tell(tmp_path, before, ver
 def test_with_no_nvcc_its_opinion_is_unknown(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert opinion_of(write(tmp_path).recipe) == ("unknown", "nvcc is not installed")
+
+
+@pytest.mark.slow
+def test_what_nvcc_refuses_is_a_finding(tmp_path):
+    require("nvcc")
+    op = make_op(write(tmp_path, "*out = value()", "int value() { return 42; }"))
+    with pytest.raises(CheckError) as raised:
+        check_op(op, args=[np.int64(0)], reference=lambda x: x + 42)
+    assert [each.kind for each in raised.value.findings] == ["nvcc"]

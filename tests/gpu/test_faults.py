@@ -6,6 +6,8 @@ import pytest
 
 import opsdk
 from opsdk.errors import SanitizerError
+from opsdk.testing import CheckError, check_op
+from support import make_op
 
 pytestmark = pytest.mark.once
 
@@ -83,3 +85,20 @@ def test_what_is_harmless_or_accepted_is_no_fault(run, name):
 
 def test_a_thread_that_waits_on_a_volatile_lets_the_others_run(run):
     assert run(FAULTS.name, "waits_on_a_volatile", X).tolist() == (2 * X).tolist()
+
+
+def findings_of(name):
+    op = make_op(opsdk.c_source(FAULTS, name))
+    try:
+        check_op(op, args=[X], reference=lambda x: 2 * x)
+    except CheckError as error:
+        return [each.kind for each in error.findings]
+    return []
+
+
+@pytest.mark.parametrize(
+    "name", ["counts_on_lockstep", "different_barriers", "too_many_threads", "overflows_its_stack"]
+)
+def test_the_checker_gives_the_fault_and_not_the_mismatch(name, monkeypatch):
+    monkeypatch.setattr("opsdk.native.cuda.ask_nvcc", lambda _: ("accepts", ""))
+    assert findings_of(name) == [EXPECTED[name][0]]

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import opsdk
-from support import assert_same_bits
+from support import assert_same_bits, make_op
 
 pytestmark = pytest.mark.once
 
-LANGUAGE = (Path(__file__).with_name("sources") / "language.cu").read_text()
+SOURCE = Path(__file__).with_name("sources") / "language.cu"
+LANGUAGE = SOURCE.read_text()
 X = np.random.default_rng(0).integers(1, 100, 240, np.int32)
 T = np.arange(64)
 
@@ -35,6 +36,14 @@ def before(x, count):
 @pytest.mark.parametrize("name", re.findall(r"^(?:HOST|KERNEL)\((\w+)", LANGUAGE, re.MULTILINE))
 def test_cuda_runs_as_authors_write_it(run, name):
     assert run("language.cu", name, X[:64]).tolist() == (2 * X[:64]).tolist()
+
+
+@pytest.mark.usefixtures("in_both_modes")
+def test_a_kernel_may_load_vectors_from_any_view():
+    op = make_op(opsdk.c_source(SOURCE, "in_vectors"))
+    x, out = opsdk.to_tensor(X, "gpu"), opsdk.to_tensor(0 * X, "gpu")
+    op(x[1:65], out=out[3:67])
+    assert out.numpy().tolist() == [0] * 3 + (2 * X[1:65]).tolist() + [0] * 173
 
 
 WARPS = {

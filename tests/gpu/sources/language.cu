@@ -162,6 +162,13 @@ HOST(own_memory_and_streams, int) {
   cudaStreamDestroy(stream);
 }
 
+KERNEL(in_vectors, int, 1, n / 4) {
+  int4 *fours = reinterpret_cast<int4 *>(out) + threadIdx.x;
+  *fours = __ldg(reinterpret_cast<const int4 *>(x) + threadIdx.x);
+  __syncthreads();
+  *fours = make_int4(2 * fours->x, 2 * fours->y, 2 * fours->z, 2 * fours->w);
+}
+
 KERNEL(leaves_before_a_barrier, int, 1, n + 40) {
   __shared__ int staged[64];
   if (threadIdx.x >= n) return;

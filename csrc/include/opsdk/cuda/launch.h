@@ -20,6 +20,12 @@ struct Fault : std::exception {
   const char *what() const noexcept override { return "a CUDA kernel failed"; }
 };
 
+struct NotLaunched : std::exception {
+  const char *what() const noexcept override {
+    return "a __global__ function was called, and not launched with <<< >>>";
+  }
+};
+
 // It applies to the kernel that is called while it lives.
 struct Configuration {
   Configuration(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t = nullptr,
@@ -42,11 +48,11 @@ constexpr unsigned launch_bounds(unsigned threads = OPSDK_CUDA_MOST_THREADS, Mor
   return threads;
 }
 
-[[gnu::noinline]] inline void run(const char *kernel, Site definition, unsigned thread_limit,
+[[gnu::noinline]] inline void run(const char *kernel, unsigned thread_limit,
                                   void (*run_thread)(const void *), const void *arguments,
                                   size_t argument_bytes) {
   const Configuration *given = std::exchange(Configuration::current, nullptr);
-  if (!given) opsdk_cuda_stop("a kernel was called without <<< >>>: ", kernel, definition);
+  if (!given) throw NotLaunched();
   opsdk_cuda_launch launch = {&library,
                               kernel,
                               given->site,
@@ -71,8 +77,8 @@ void run_thread(const void *arguments) noexcept {
 }
 
 template <class Body>
-void launch(const char *kernel, Site definition, unsigned thread_limit, const Body &body) {
-  run(kernel, definition, thread_limit, run_thread<Body>, &body, sizeof body);
+void launch(const char *kernel, unsigned thread_limit, const Body &body) {
+  run(kernel, thread_limit, run_thread<Body>, &body, sizeof body);
 }
 
 template <class... Parameters, size_t... k>

@@ -13,7 +13,7 @@ def kernel(tokens: Tokens, index: int) -> None:
         return
     limit = f"::opsdk::cuda::launch_bounds({_cut_launch_bounds(tokens, end)})"
     if tokens[end] == "{":
-        tokens.written[end] = f"{{ ::opsdk::cuda::launch(__func__, {{}}, {limit}, [=]() mutable {{"
+        tokens.written[end] = f"{{ ::opsdk::cuda::launch(__func__, {limit}, [=]() mutable {{"
         tokens.written[tokens.partner(end)] += "); }"
 
 
