@@ -56,3 +56,25 @@ def test_the_checker_passes_gradients_of_the_second_order(portable):
     )
     assert report.ok
     assert "gradients" not in str(report)  # Whatever goes unchecked is listed.
+
+
+@pytest.mark.slow
+@pytest.mark.once
+def test_opsdk_check_compares_cuda_with_the_cpu_path_if_there_is_one(sources):
+    options = "--json", "--case=18", "--dtype=float32", "--timeout=500"
+    done = run_python("-m", "opsdk", "check", sources / "checked.cu", *options, check=False)
+    outcomes = {
+        report["op"]: (
+            {each["kind"] for each in report["findings"]},
+            {each["device"] for each in report["passed"] if each["cases"]},
+        )
+        for report in json.loads(done.stdout)["ops"]
+    }
+    others = {"cpu", "npu:0", "xpu:0"}
+    assert outcomes.pop("wrong_gradient")[0] == {"gradient"}
+    assert outcomes == {
+        "agrees": (set(), others | {"gpu:0"}),
+        "disagrees": ({"mismatch"}, others),
+        "races": ({"race"}, others),
+        **dict.fromkeys(["launches", "checks", "throws"], (set(), {"gpu:0"})),
+    }
