@@ -68,6 +68,7 @@ nav:
       - frameworks.md
       - jax.md
       - checking.md
+      - paddle-framework.md
       - paddle.md
       - plugins.md
       - conformance.md

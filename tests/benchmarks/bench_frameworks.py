@@ -49,7 +49,7 @@ if wanted("paddle"):
     calls = ["relu(x)", "own(x)", "relu(leaf)", "own(leaf)"]
     plain, native, tracked, taped = race({it: it for it in calls}, namespace=globals()).values()
     card.cost("Paddle tensor", plain, "paddle's relu", native, at_most=3)
-    card.cost("Paddle, with a gradient", tracked, "paddle's relu", taped)
+    card.cost("Paddle, with a gradient", tracked, "paddle's relu", taped, at_most=3)
 
 if wanted("jax"):
     import jax

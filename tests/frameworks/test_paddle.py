@@ -152,6 +152,7 @@ def test_a_saved_constant_and_an_unused_output_reach_the_grad_op(node):
     assert values(x.grad) == [5]
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_with_no_compiler_only_a_whole_graph_is_refused(tmp_path):
     (script := tmp_path / "script.py").write_text("""if True:

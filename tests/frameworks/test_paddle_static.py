@@ -196,6 +196,14 @@ def test_a_missing_grad_op_is_an_error_when_the_backward_pass_runs(program):
         run(paddle.static.gradients(out, x), x=[1, 2])
 
 
+@pytest.mark.parametrize("convert", [with_unknown_sizes, simulated])
+def test_a_result_with_no_grad_op_may_stand_beside_the_loss(convert):
+    x = leaf([1, 2])
+    loss, _ = convert(lambda x: (zoo.c_cube(x), zoo.reverse(x)), [[1, 2]])(x)
+    loss.backward()
+    assert values(x.grad) == [3, 12]
+
+
 @pytest.mark.parametrize("op", [zoo.checked, zoo.py_checked])
 def test_a_kernels_error_keeps_its_built_in_type_and_its_message(program, op):
     with pytest.raises(ValueError, match="element 1 is negative"):
@@ -296,6 +304,18 @@ def saved(tmp_path):
     return path
 
 
+def test_the_stored_format_stays_as_it_is(program):
+    stored = ops.tile(data("x", [-1]), [2]).get_defining_op()
+    assert (stored.name(), stored.attrs()["outputs"]) == (
+        "custom_op.opsdk1_tile_30838fd0",
+        "10 1 -1",
+    )
+    assert stored.attrs()["call"] == (
+        '{"opsdk": 1, "op": "tile__s1_89c2b24b7799d7de", '
+        '"inputs": [{"dtype": "float32", "shape": [-1]}], "attrs": [[2]], "tracked": [true]}'
+    )
+
+
 def test_a_saved_program_runs_and_trains_in_a_new_process(saved):
     script = f"""{OPS}
 import numpy as np, paddle
@@ -327,3 +347,10 @@ def test_a_saved_program_that_this_process_cannot_run_is_refused(saved, old, new
         register_saved(saved)
     with pytest.raises(RuntimeError, match=message):
         paddle.jit.load(saved)(paddle.ones([1]))
+
+
+def test_a_saved_program_whose_op_is_wired_otherwise_is_refused(saved):
+    file = Path(f"{saved}.json")
+    file.write_text(re.sub(r"opsdk1_tile_\w{8}", "opsdk1_tile_00000000", file.read_text()))
+    with pytest.raises(RuntimeError, match=r"'tile', but .* have changed since"):
+        register_saved(saved)

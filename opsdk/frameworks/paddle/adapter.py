@@ -9,7 +9,7 @@ from paddle.pir import Value
 
 from opsdk.call.op import Op
 from opsdk.dtypes import DType, HostArray
-from opsdk.errors import InvalidArgumentError
+from opsdk.errors import InvalidArgumentError, InvalidTypeError
 from opsdk.frameworks.mutable import MutableAdapter
 from opsdk.frameworks.paddle import autograd, pylayer
 from opsdk.frameworks.paddle.static import StaticAdapter
@@ -109,4 +109,9 @@ def register_saved(path: str | os.PathLike[str], *ops: Op) -> None:
     model = paddle.jit.load("model")
     ```
     """
-    _static.operators.add_saved(path, ops)
+    for op in ops:
+        if not isinstance(op, Op):
+            raise InvalidTypeError(
+                f"register_saved needs ops that Build() returned, received {op!r}"
+            )
+    _static.operators.add_saved(os.fspath(path), ops)

@@ -15,7 +15,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import paddle
 from paddle import Tensor
@@ -56,8 +56,12 @@ def _attacher() -> Callable[..., object]:
     return partial(pylayer.attach, _differentiate)
 
 
-def _differentiate_in_engine(*args: object) -> list[Tensor | None]:
-    """An operator's kernel is not told of `create_graph`, and would record every pass."""
+def _differentiate_in_engine(*args: Any) -> list[Tensor | None]:
+    """Record the pass only for `create_graph`.
+
+    Paddle does not tell an operator's kernel of it. But the kernel runs on the thread that started
+    the pass, so the frame below this one is that of `paddle.grad` or of `backward`.
+    """
     engine_caller = sys._getframe(1)
     was_enabled = core._has_grad()
     core._set_has_grad(was_enabled and engine_caller.f_locals.get("create_graph") is True)
@@ -76,7 +80,7 @@ def _differentiate(
     apply, call, backward = state
     input_count = len(likes) - len(grads)
     filled = [
-        _zeros(like) if grad is None and at not in backward.constant else grad
+        _zeros(like) if grad is None and like and at not in backward.constant else grad
         for at, (grad, like) in enumerate(zip(grads, likes[input_count:], strict=True))
     ]
     found = backward(apply, call, saved, filled)

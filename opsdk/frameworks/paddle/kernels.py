@@ -42,6 +42,11 @@ def _forward(static: StaticCall, given: Named) -> Named:
 
 def _backward(static: StaticCall, given: Named) -> Named:
     saved, seeds = [given[it] for it in static.saved], [given.get(grad(y)) for y in static.ys]
+    # `to_static` sends zeros back through each result that the loss does not use.
+    if static.call.op.grad_op is None and not any(
+        each is not None and each.any() for each in seeds
+    ):
+        return {grad(x): np.zeros_like(given[x]) for x in static.wrt}
     grads = static.backward(PureCall.run, static.call, saved, seeds)
     found = dict(zip(static.xs, grads, strict=True))
     return {grad(x): _fitted(static.call, found[x], given[x]) for x in static.wrt}

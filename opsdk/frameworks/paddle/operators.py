@@ -1,17 +1,14 @@
 """The operators that this process has given Paddle for its static programs, and their calls."""
 
-import json
-import os
 import threading
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Sequence
 
 from paddle import Tensor
 
 from opsdk.call.adapter import Adapter
 from opsdk.call.op import Op
-from opsdk.errors import InvalidArgumentError, InvalidTypeError, OpError, named_errors
+from opsdk.errors import OpError, named_errors
 from opsdk.frameworks import naming
 from opsdk.frameworks.paddle import host, kernels, stored
 from opsdk.frameworks.paddle.wiring import StaticCall
@@ -35,15 +32,11 @@ class Operators:
             self._calls[text] = static
             return self._define(static), text
 
-    def add_saved(self, path: str | os.PathLike[str], ops: Iterable[Op]) -> None:
+    def add_saved(self, path: str, ops: Sequence[Op]) -> None:
         with self._lock:
-            given = list(ops)
-            for op in given:
-                if not isinstance(op, Op):
-                    raise InvalidTypeError(f"expected an op that Build() returned, received {op!r}")
-            for text in stored.texts_in(_read_program(os.fspath(path))):
-                self._calls[text] = stored.call_in(text, [*given, *self._names])
-                self._define(self._calls[text])
+            for text, static in stored.calls_in(path, [*ops, *self._names]).items():
+                self._calls[text] = static
+                self._define(static)
 
     def _name_of(self, op: Op) -> str:
         """Ops that are declared alike stay apart, as their kernels may keep state."""
@@ -78,11 +71,3 @@ class Operators:
             arrays = list(map(self._adapter.to_numpy, tensors))
         outputs = kernels.run(static, order, arrays)
         return [None if each is None else self._adapter.from_numpy(each) for each in outputs]
-
-
-def _read_program(path: str) -> object:
-    file = Path(path if path.endswith(".json") else f"{path}.json")
-    try:
-        return json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InvalidArgumentError(f"cannot read the saved program {file}: {error}") from None

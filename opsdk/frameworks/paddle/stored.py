@@ -6,12 +6,13 @@ wiring.py, needs a new version.
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from opsdk.call.op import Op
 from opsdk.dtypes import as_dtype
-from opsdk.errors import PreconditionNotMetError
+from opsdk.errors import InvalidArgumentError, PreconditionNotMetError
 from opsdk.frameworks import naming
 from opsdk.frameworks.paddle.wiring import StaticCall
 from opsdk.frameworks.pure import PureCall
@@ -56,13 +57,29 @@ def call_in(text: str, known: Iterable[Op]) -> StaticCall:
     return StaticCall(call, inputs, stored["tracked"])
 
 
-def texts_in(program: object) -> Iterator[str]:
-    """Yield the calls in a saved program's JSON."""
-    if isinstance(program, str) and program.startswith(_START):
-        yield program
-    elif isinstance(program, dict | list):
-        for each in program.values() if isinstance(program, dict) else program:
-            yield from texts_in(each)
+def calls_in(path: str, known: Sequence[Op]) -> dict[str, StaticCall]:
+    """Return the calls of a saved program, by their texts."""
+    file = Path(path if path.endswith(".json") else f"{path}.json")
+    try:
+        strings = set(_strings_in(json.loads(file.read_bytes())))
+    except (OSError, ValueError) as error:
+        raise InvalidArgumentError(f"cannot read the saved program {file}: {error}") from None
+    calls = {text: call_in(text, known) for text in sorted(strings) if text.startswith(_START)}
+    for static in calls.values():
+        if not any(operator_name(static) in each for each in strings):
+            raise PreconditionNotMetError(
+                f"the program calls the op {static.call.op.name!r}, but its outputs or what its "
+                "grad op reads have changed since; save the program again"
+            )
+    return calls
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(each)
 
 
 def _describe(operand: Spec | complex) -> dict[str, object]:

@@ -122,6 +122,8 @@ inline bool is_tracked(PyObject *tensor) {
 // but `run`, which calls the operator.
 inline PyObject *attach(PyObject *const *args) {
   PyObject *inputs = args[3], *outputs = args[4], *saved = args[5], *constant = args[6];
+  for (PyObject *each : {inputs, outputs, saved, constant})
+    if (!PyList_Check(each)) return PyErr_Format(PyExc_TypeError, "expected a list: %R", each);
   Py_ssize_t input_count = PyList_GET_SIZE(inputs);
   Call call;
   call.tape->differentiate.reset(Py_NewRef(args[1]));
@@ -148,7 +150,7 @@ inline PyObject *attach(PyObject *const *args) {
 
 }  // namespace opsdk::paddle_host::node
 
-// Paddle copies every name on each call, and these are short enough to need no allocation.
+// A to D are the four slots. Paddle copies every name on each call, and short ones need no memory.
 PD_BUILD_OP(opsdk)
     .Inputs({"A", "B"})
     .Outputs({"C@OPTIONAL", "D@OPTIONAL"})
