@@ -1,6 +1,7 @@
 """Adapters, which let ops take and return a framework's tensors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from opsdk.call.op import Op, outputs_of
@@ -55,9 +56,7 @@ class Adapter(ABC):
         # An output that went to one of the caller's own objects is returned as that object.
         owners = {id(each): each for each in written(op, inputs, out)}
 
-        def viewed(value: object) -> Any:
-            if isinstance(value, list | tuple):
-                return (tuple if isinstance(value, tuple) else list)(map(viewed, value))
+        def viewed(value: object) -> object:
             if not self.accepts(value):
                 return value
             if id(value) not in views:
@@ -69,8 +68,17 @@ class Adapter(ABC):
             return owners[id(output)] if id(output) in owners else self.from_numpy(output)
 
         with named_errors(op.name):
-            arrays, keywords = viewed(inputs), {} if out is None else {"out": viewed(out)}
+            arrays = _map_nested(viewed, inputs)
+            keywords = {} if out is None else {"out": _map_nested(viewed, out)}
         return outputs_of(op, op(*arrays, *attrs, **keywords)).map(wrapped).result()
+
+
+def _map_nested(function: Callable[[object], object], value: object) -> Any:
+    """A closure that called itself would keep a call's tensors until the cycle collector ran."""
+    if not isinstance(value, list | tuple):
+        return function(value)
+    mapped = [_map_nested(function, each) for each in value]
+    return tuple(mapped) if isinstance(value, tuple) else mapped
 
 
 def written(op: Op, inputs: list[object], out: object) -> list[object]:

@@ -244,14 +244,17 @@ def test_what_a_program_cannot_do_is_refused_as_it_is_built(program):
         zoo.scale_(x, x)
     with pytest.raises(ValueError, match="c_cube: a static program can write only to"):
         zoo.c_cube(x, out=np.zeros((1, 2), np.float32))
+    with pytest.raises(ValueError, match="multiply: input 'y': a static program would round"):
+        zoo.multiply(x.astype("int64"), np.int64([2**53 + 1]))
     with pytest.raises(TypeError, match="has no values until the program runs"):
         opsdk.to_tensor(x)
 
 
 @pytest.mark.parametrize("name", (opsdk.dtypes.ALL - ["uint16", "uint32", "uint64"]).names)
-def test_each_dtype_passes_through_a_program(name):
-    x = paddle.to_tensor([0.0, 1.0]).astype(name)
-    out = whole(zoo.reverse)(x)
+def test_each_dtype_passes_through_a_program_and_can_be_a_constant_in_it(name):
+    op = make_op(lambda x, y: x[::-1] * y, ["X", "Y"])
+    x, ones = paddle.to_tensor([0.0, 1.0]).astype(name), np.ones(2, opsdk.dtypes.as_dtype(name))
+    out = whole(lambda x: op(x, ones))(x)
     assert (out.dtype, values(out.astype("float32"))) == (x.dtype, [1, 0])
 
 

@@ -13,7 +13,7 @@ from opsdk.call.op import Op
 from opsdk.call.plugins import leaves
 from opsdk.call.targets import check_fit, given_targets
 from opsdk.declare.attrs import Attr, AttrValue
-from opsdk.dtypes import ALL, DType, HostArray, as_dtype
+from opsdk.dtypes import ALL, DType, HostArray, as_dtype, traits
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
 from opsdk.frameworks.functional import FunctionalAdapter
 from opsdk.frameworks.paddle.operators import Operators
@@ -41,7 +41,14 @@ class StaticAdapter(FunctionalAdapter):
         raise InvalidTypeError("a tensor of a static program has no values until the program runs")
 
     def from_numpy(self, array: HostArray) -> Value:
-        return paddle.assign(array)
+        """A program holds constants of few dtypes, and passes integers through a double."""
+        kind, name = traits(array.dtype).kind, array.dtype.name
+        if kind == "int" and array.size and max(-int(array.min()), int(array.max())) > 2**53:
+            raise InvalidArgumentError(
+                "a static program would round a constant beyond 2**53; feed it as a tensor"
+            )
+        wide = array.astype({"int": "int64", "float": "float64"}.get(kind, name))
+        return paddle.assign(wide).astype(_DTYPES[name])
 
     def dtype(self, tensor: Value) -> DType:
         if isinstance(tensor, Value) and (tensor.is_dist() or not tensor.is_dense_tensor_type()):
