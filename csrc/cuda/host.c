@@ -20,7 +20,7 @@ void host_note(const char *kind, opsdk_cuda_site site, const char *text) {
   if (site.file == host.noted.file && site.line == host.noted.line) return;
   host.noted = site;
   char message[MESSAGE_BYTES];
-  snprintf(message, sizeof message, "%s\nat " SITE, text, SITE_OF(site));
+  snprintf(message, sizeof message, "%s, at " SITE, text, SITE_OF(site));
   host.probes->note(kind, message, NULL);
 }
 

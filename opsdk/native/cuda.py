@@ -85,7 +85,7 @@ def _bytes_of(tensor: Array) -> ctypes.Array[ctypes.c_char]:
 class CudaFunction(CFunction):
     """A host function of the C ABI, which launches kernels."""
 
-    def __call__(self, /, call: Call) -> None:  # type: ignore[override]
+    def __call__(self, /, call: Call) -> None:
         try:
             with _aligned(call) as aligned, simulating():
                 super().__call__(aligned)

@@ -22,7 +22,7 @@ def mutants():
     """Each kernel, with each of its barriers and atomics in turn."""
     for classic in CLASSICS:
         for number, match in enumerate(SAFEGUARD.finditer(classic.source.read_text())):
-            marks = [pytest.mark.slow] * (classic.name not in ("matmul", "histogram"))
+            marks = [pytest.mark.slow] * (classic.name != "matmul")
             yield pytest.param(classic, match, id=f"{classic.name}-{number}", marks=marks)
 
 

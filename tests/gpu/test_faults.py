@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import opsdk
+from opsdk.debug.evidence import gathering
 from opsdk.errors import SanitizerError
 from opsdk.testing import CheckError, check_op
 from support import make_op
@@ -77,10 +78,18 @@ def test_a_wait_for_a_later_block_is_an_error_and_no_hang(run):
         run(FAULTS.name, "waits_for_the_grid", X)
 
 
-@pytest.mark.parametrize("name", ["all_write_one_value", "accepts_its_race", "launches_no_blocks"])
-def test_what_is_harmless_or_accepted_is_no_fault(run, name):
-    with opsdk.sanitize():
+@pytest.mark.parametrize(
+    ("name", "notes"),
+    [
+        ("all_write_one_value", ["several threads write one value to the same place"]),
+        ("launches_no_blocks", ["a launch of no threads records an error for cudaGetLastError"]),
+        ("accepts_its_race", []),
+    ],
+)
+def test_what_is_harmless_is_a_note_and_what_is_accepted_is_nothing(run, name, notes):
+    with opsdk.sanitize(), gathering() as evidence:
         assert run(FAULTS.name, name, X).tolist() == (2 * X).tolist()
+    assert [text.partition(f", at {FAULTS}:")[0] for _, text in evidence.notes] == notes
 
 
 def test_a_thread_that_waits_on_a_volatile_lets_the_others_run(run):

@@ -73,7 +73,8 @@ def _ask(nvcc: str, recipe: Recipe, path: str, version: str) -> Opinion:
 def _stage(recipe: Recipe, path: str, folder: Path) -> list[str]:
     """nvcc gives its arguments to a shell, so the author's paths and macros reach it in files."""
     flags = host_flags(recipe.flags)
-    searched = [*recipe.include_dirs, *(flag[2:] for flag in flags if flag[1] == "I"), INCLUDE_DIR]
+    given = [flag[2:] for flag in flags if flag[1] == "I"]
+    searched = [*recipe.include_dirs, *given, str(INCLUDE_DIR)]
     for number, each in enumerate(searched):
         (folder / f"include{number}").symlink_to(os.path.abspath(each))
     lines = []
