@@ -192,3 +192,34 @@ def test_a_gradient_in_a_half_type_alone_is_checked_through_the_reference():
 
     op = with_gradient(backward, opsdk.dispatch_types("float16"))
     assert [finding.kind for finding in findings(op, cases="18")] == ["gradient"]
+
+
+def test_the_report_names_a_branch_that_no_case_reached():
+    op = in_c(f"if (x_ndim == x_numel + 77) abort(); {EACH} out[i] = {LEAKY};")
+    report = check_op(op, devices="cpu")
+    (unreached,) = [skip for skip in report.skipped if "no case reached" in skip.why]
+    assert "abort()" in unreached.why
+
+
+def test_a_race_is_a_finding_of_its_own_kind_and_can_be_skipped():
+    op = in_c(f"data_t t; OPSDK_PARALLEL_FOR(i, x_numel) {{ t = {LEAKY}; out[i] = t; }}")
+    assert [finding.kind for finding in findings(op, devices="cpu", cases="8")] == ["race"]
+    assert not findings(op, devices="cpu", cases="8", skip="race")
+
+
+def test_an_impure_kernel_is_told_why_it_matters():
+    op = make_op(single(lambda x: x + np.random.random()))
+    (finding,) = findings(op)
+    assert finding.kind == "nondeterministic"
+    assert "uses `random`. Under jit" in finding.message
+
+
+def test_a_kernel_whose_result_depends_on_earlier_calls_is_impure():
+    largest = [0]
+
+    def kernel(x):
+        largest[0] = max(largest[0], x.size)
+        return x + largest[0]
+
+    (finding,) = findings(make_op(single(kernel)))
+    assert "before the other cases, the same call gave" in finding.message

@@ -46,7 +46,7 @@ class _Opinion(NamedTuple):
 
 def judge(near: Conditioning, expected: HostArray, *, is_plain_c: bool) -> Judgement:
     """A kernel may match the reference in the op's own dtype, or be as close to the reference in
-    a wider one as rounding allows. `is_plain_c` is for a reference that is the kernel's own body."""
+    a wider one as rounding allows. `is_plain_c` says that the reference is the kernel's body."""
     actual = near.actual.reshape(-1)
     positions = differing(actual, expected, near.precision)
     if not positions.size:

@@ -29,6 +29,7 @@ from opsdk.testing.op.rows import Relation, row_shapes
 from opsdk.testing.op.values import FLAVOURS, flavoured, sample
 
 THREADED_SIZE = 1 << 16
+_BULKY_SIZE = 1 << 21
 _VEC_LENGTH = 3
 _MOST_THRESHOLDS = 12
 
@@ -50,6 +51,11 @@ class Case(HostCall):
     @property
     def size(self) -> int:
         return max((array.size for array in self.inputs.tensors), default=0)
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether the number of copies that the checks make of it matters."""
+        return self.size > _BULKY_SIZE
 
     @property
     def flavours(self) -> frozenset[str]:

@@ -93,7 +93,8 @@ def check_op(
             f'dtypes=["{dtype.name}"]',
             f"cases={json.dumps([case])}",
         ]
-        return f"opsdk.testing.check_op({', '.join(arguments + narrowed[: 1 if given else 2 + bool(case)])})"
+        count = 1 if given else 2 + bool(case)
+        return f"opsdk.testing.check_op({', '.join(arguments + narrowed[:count])})"
 
     report = Report(op.name)
     wanted = ALL if dtypes is None else DTypeSet(_listed(dtypes))

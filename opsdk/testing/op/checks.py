@@ -224,16 +224,18 @@ def check_layouts(test: OpTest) -> None:
         if arrange is layouts.broadcast:
             expected = test.run(case.inputs, lambda x: layouts.broadcast(x).copy(), sanitized=True)
         try:
-            outputs = test.run(case.inputs, arrange, sanitized=True)
-            _compare("layout", test, outputs, expected, when, "with plain ones it is")
-            outputs = test.run(case.inputs, arrange)  # Guard pages have their own alignment.
+            # Guard pages have their own alignment, so it runs without them too.
+            for sanitized in [True] * (not case.is_bulky) + [False]:
+                outputs = test.run(case.inputs, arrange, sanitized=sanitized)
+                _compare("layout", test, outputs, expected, when, "with plain ones it is")
         except Flaw:
             raise
         except Exception as error:
             raise Flaw("layout", f"{when}{test.verdict(error)}") from None
-        _compare("layout", test, outputs, expected, when, "with plain ones it is")
     if test.device.is_host and test.registration and test.registration.layout == "elementwise":
         _check_strided_out(test)
+    if case.is_bulky:
+        raise Unchecked("so large an input is tried in other layouts without guard pages")
 
 
 def _check_strided_out(test: OpTest) -> None:

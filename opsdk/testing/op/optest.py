@@ -75,6 +75,11 @@ class OpTest(Rerun):
         except Exception as error:
             return error
 
+    @property
+    def is_known_valid(self) -> bool:
+        """Whether the author gave the case, or the reference has been asked and took it."""
+        return self.case.is_authors or isinstance(vars(self).get("expected"), Flat)
+
     def forget_expected(self) -> None:
         """Free the reference's outputs, which may be large."""
         vars(self).pop("expected", None)

@@ -57,6 +57,7 @@ _FOR_EXAMPLES = ("signed", "wide", "infinite")
 _FOR_ONE_INPUT = ("zeros", "negative", "hundreds", "sunken", "offset", "tiny", "nan")
 _WITH_A_SETTING = ("thresholds", "halves", "zeros", "sunken", "hundreds", "nan")
 
+_IGNORED = -100  # The label that PyTorch and Paddle pass over.
 _BEST_SIZE = 72
 _MOST_STARTS = 4
 _MOST_COMBINATIONS = 24
@@ -236,7 +237,7 @@ class Search:
         sizes = list(dict.fromkeys(sizes))[:4]
         named = [-each for each in self._cases.constants.integers if each < 1 << 16][:3]
         ends = (end for size in sizes for end in (size - 1, size, -size, -size - 1))
-        values = list(dict.fromkeys([-1, 0, *ends, max(sizes, default=0) + 100, *named]))
+        values = list(dict.fromkeys([-1, 0, _IGNORED, *ends, max(sizes, default=0) + 100, *named]))
         for slot in self._slots(start, may_index):
             self._try(start.name.plus("equal", f"only:{slot}"))
             for value in values:

@@ -30,8 +30,6 @@ from opsdk.testing.op.optest import OpTest
 Moves: TypeAlias = Mapping[int, tuple[Positions, HostArray]]
 """By the position of an input, some of its reals and how far to move each."""
 
-_MOST_SANITIZED = 1 << 20  # Elements. The sanitizer holds several copies of each.
-
 
 def reals(array: HostArray) -> HostArray:
     """A flat view."""
@@ -96,8 +94,9 @@ def _widest(forward: OpTest) -> _Forward:
         test = replace(forward, case=replace(forward.case, inputs=inputs))
         if precision.eps >= own:
             return _Forward(test.run_directly, inputs, forward.outputs)
-        is_small = forward.case.size <= _MOST_SANITIZED
-        outputs = test.run(inputs, sanitized=True) if is_small else test.run_directly(inputs)
+        outputs = (
+            test.run_directly(inputs) if test.case.is_bulky else test.run(inputs, sanitized=True)
+        )
         return _Forward(test.run_directly, inputs, outputs)
 
     def reference_in(precision: Limits) -> _Forward:

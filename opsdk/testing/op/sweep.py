@@ -40,7 +40,6 @@ _GUESSED = (
     "\nIf such a call is not valid, have the op refuse it, or else give valid ones with "
     "SetExamplesFn(..., vary=False)."
 )
-_NOT_TAKEN = "the op or its reference does not take such a call"
 
 
 class Started(NamedTuple):
@@ -82,6 +81,7 @@ class Sweep:
             with gathering(self.skip) as evidence, probing(False):
                 _Run(self, emit).everything()
             emit(evidence)
+        self.device.empty_cache()
 
 
 class _Run:
@@ -167,7 +167,7 @@ class _Run:
         except Unchecked as reason:
             self._is_unsupported |= reason.unsupported
             if self._is_searching and case.is_guess and not reason.unsupported:
-                reason = Unchecked(_NOT_TAKEN)
+                reason = _refusal(test, reason)
             self._emit(skip_of(test, "cases" if reason.unsupported else f"case {case}", reason))
             return False
         self._has_run = True
@@ -254,6 +254,13 @@ class _Run:
                 (smaller, passing, middle) if smaller else (found, middle, failing)
             )
         return found
+
+
+def _refusal(test: OpTest, reason: Unchecked) -> Unchecked:
+    """Most guesses are invalid, and share a line. One that the reference takes may be valid."""
+    if test.is_known_valid and test.case.name and test.case.name.settings:
+        return Unchecked(f"the reference takes it, but it was {reason}")
+    return Unchecked("the op or its reference does not take such a call")
 
 
 def _hint(case: Case) -> str:

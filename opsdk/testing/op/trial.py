@@ -104,6 +104,10 @@ class Trial:
                 raise Blamed(test.op, verdict) from None
             text = f"for inputs whose squares are beyond the dtype's range, {verdict}"
             self.remarks.append(_note(test, "range", f"{text} (case {test.case})"))
+        finally:
+            if test.case.is_bulky:
+                for device in {test.device, test.baseline or test.device}:
+                    device.empty_cache()
 
     @contextmanager
     def _noting(self, test: OpTest, title: str) -> Iterator[None]:
