@@ -53,6 +53,8 @@ class Conditioning:
     """The inputs in a wider dtype, if the experiments are to be made in that."""
     sees_formula: bool = False
     """Whether the caller measures what the oracle loses on tiny inputs, as `exp(x) - 1` does."""
+    amplification: float = 128
+    """How much the factors beside a cancellation may magnify its error, as x**3 does in GELU."""
 
     @cached_property
     def precision(self) -> Limits:
@@ -143,7 +145,7 @@ class Conditioning:
                 size = np.maximum(size, finite_or_zero(np.abs(self.evaluate(positions, moved))))
         is_half = self.precision.eps > SINGLE.eps
         underflow = math.sqrt(min(self.precision.tiny, SINGLE.tiny))  # Of a square on the way.
-        return (16 * eps + 2 * self.precision.eps * is_half) * size + underflow
+        return (self.amplification * eps + 2 * self.precision.eps * is_half) * size + underflow
 
     def _terms(
         self, at: Callable[[Flat[HostArray]], HostArray], base: HostArray, rng: np.random.Generator

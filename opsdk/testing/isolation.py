@@ -6,9 +6,12 @@ import os
 import resource
 import signal
 import sys
+import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
@@ -19,7 +22,7 @@ from opsdk.runtime.device import Device
 
 Emit: TypeAlias = Callable[[object], None]
 
-
+_LONGEST_BUILDS = 1800  # Seconds, in all.
 FORK_HINT = "; if the device's backend has threads or a driver, set survives_fork = False"
 
 
@@ -79,7 +82,7 @@ def _run_in_child(
         pid = os.fork()
     if not pid:
         reader.close()
-        _serve([jobs[index] for index in pending], writer)
+        _serve([jobs[index] for index in pending], writer, timeout)
     writer.close()
 
     timed_out = False
@@ -91,7 +94,8 @@ def _run_in_child(
                 break
             if isinstance(event, Exception):
                 raise event
-            receive(pending.pop(0) if isinstance(event, Ended) else pending[0], event)
+            if event is not None:
+                receive(pending.pop(0) if isinstance(event, Ended) else pending[0], event)
     finally:
         reader.close()
         os.kill(pid, signal.SIGKILL)  # One that is exiting already keeps its status.
@@ -103,21 +107,38 @@ def _run_in_child(
         receive(pending.pop(0), Ended(f"ended the process {how}"))
 
 
-def _serve(jobs: Sequence[Job], writer: Connection) -> NoReturn:
-    status = 0
+def _report_builds(send: Emit, timeout: float) -> None:
+    """Break the silence while this process waits for another, since a compiler is no hang."""
+    pause, waited = min(timeout / 4, 1.0), 0.0
+    while waited < _LONGEST_BUILDS:
+        time.sleep(pause)
+        with suppress(ChildProcessError):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            send(None)
+            waited += pause
+
+
+def _serve(jobs: Sequence[Job], writer: Connection, timeout: float) -> NoReturn:
+    status, sending = 0, threading.Lock()
+
+    def send(event: object) -> None:
+        with sending:
+            writer.send(event)
+
     try:
+        threading.Thread(target=_report_builds, args=(send, timeout), daemon=True).start()
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)  # Its OpenMP would wait for threads that were not forked.
         for job in jobs:
-            job.run(writer.send)
+            job.run(send)
             _flush()
-            writer.send(Ended())
+            send(Ended())
     except OpError as error:
-        writer.send(error)
+        send(error)
     except Exception:
-        writer.send(FatalError(f"the checker failed:\n{traceback.format_exc()}"))
+        send(FatalError(f"the checker failed:\n{traceback.format_exc()}"))
     except SystemExit as request:
         status = request.code if isinstance(request.code, int) else 1
     finally:

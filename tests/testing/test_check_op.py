@@ -1,5 +1,6 @@
 import json
 import pickle
+import subprocess
 
 import numpy as np
 import pytest
@@ -223,3 +224,14 @@ def test_a_kernel_whose_result_depends_on_earlier_calls_is_impure():
 
     (finding,) = findings(make_op(single(kernel)))
     assert "before the other cases, the same call gave" in finding.message
+
+
+def test_the_time_that_another_process_takes_is_no_hang():
+    waits = [["sleep", "2"]]
+
+    def builds_once(x):
+        while waits:
+            subprocess.run(waits.pop(), check=True)
+        return -x
+
+    assert check_op(make_op(single(builds_once)), (X,), timeout=1).ok

@@ -66,3 +66,12 @@ def test_the_sanitizer_finds_a_pointer_that_leaves_its_row(device):
         assert values(op(x, opsdk.to_tensor(2, device))) == [1, 1]
         with pytest.raises(SanitizerError, match="read element 6 of the input 'x'"):
             op(x, opsdk.to_tensor(3, device))
+
+
+def test_a_body_that_leaves_its_row_on_every_call_does_not_pass_on_the_empty_ones():
+    body = "for (int i = 0; i <= n; ++i) out[i] = x[i] * y[i];"
+    op = make_op(opsdk.rowwise("(n),(n)->(n)", body), ["X", "Y"])
+    with pytest.raises(CheckError, match="nothing could be run"):
+        check(op, cases=["0x3,3", "3x5"])
+    with pytest.raises(CheckError, match="out_of_bounds"):
+        check(op, cases=["3x5"], reference=np.multiply)

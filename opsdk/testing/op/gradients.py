@@ -81,7 +81,7 @@ def _rounding(backward: OpTest, output: int, grad: HostArray, positions: Positio
     def oracle(inputs: Flat[HostArray], attrs: Sequence[AttrValue]) -> HostArray:
         return _like(grad, backward.output_for(slot, inputs, attrs), slot)
 
-    near = Conditioning(oracle, backward.case.inputs, backward.case.attrs, grad)
+    near = Conditioning(oracle, backward.case.inputs, backward.case.attrs, grad, amplification=1024)
     return deque(near.allowances(positions // (1 + (grad.dtype.kind == "c"))), maxlen=1)[0]
 
 

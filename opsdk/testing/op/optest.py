@@ -12,7 +12,7 @@ from opsdk.debug.evidence import probing
 from opsdk.debug.rerun import Rerun
 from opsdk.declare.kernel import MissingKernelError, Registration, select
 from opsdk.dtypes import FLOATING, DType, HostArray
-from opsdk.errors import CompileError, InferenceError, OpError, SanitizerError
+from opsdk.errors import CompileError, InferenceError, OpError, OutOfRangeError, SanitizerError
 from opsdk.runtime.device import Device
 from opsdk.runtime.flat import Flat
 from opsdk.testing.op.cases import Case
@@ -98,6 +98,8 @@ class OpTest(Rerun):
             text = error.reason if is_own else f"{error.subject}: {error.reason}"
         if isinstance(error, SanitizerError):
             return Flaw(_FINDING_KINDS.get(error.kind, error.kind), text, error.slot, error.element)
+        if isinstance(error, OutOfRangeError) and self._has_no_index_to_blame():
+            return Flaw("out_of_bounds", text)
         described = f"{type(error).__name__}: {text}"
         if isinstance(error, MissingKernelError):
             return Unchecked(f"{self.op.name} has no kernel there", unsupported=True)
@@ -118,6 +120,11 @@ class OpTest(Rerun):
         is_guessed = self.case.name is not None and self.case.name.example is None
         is_guessed &= len(self.op.schema.inputs) > 1
         return Flaw("crash", f"the kernel raised {described}{_ONE_DTYPE * is_guessed}")
+
+    def _has_no_index_to_blame(self) -> bool:
+        """A row kernel checks its subscripts. On a valid call, the body is to blame."""
+        is_of_rows = self.registration is not None and self.registration.kernel.rows is not None
+        return is_of_rows and not self.case.is_guess and isinstance(self.expected, Flat)
 
     def _is_refusal(self, error: Exception) -> bool:
         """Whether the op turned its input down, as opposed to tripping over it."""

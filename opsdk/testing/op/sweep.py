@@ -122,16 +122,23 @@ class _Run:
             return False
         if (rows := sweep.op.declaration.inference.rows) and not examples:
             options = [replace(self._cases, relation=each) for each in relations(rows)]
-            self._cases = next(filter(self._takes_sizes, options), options[0])
+            # If each way leads the body outside its rows, that is for the cases to report.
+            fitting = (
+                cases
+                for refusals in [(InvalidArgumentError, OutOfRangeError), (InvalidArgumentError,)]
+                for cases in options
+                if self._takes_sizes(cases, refusals)
+            )
+            self._cases = next(fitting, options[0])
         return True
 
-    def _takes_sizes(self, cases: Cases) -> bool:
+    def _takes_sizes(self, cases: Cases, refusals: tuple[type[Exception], ...]) -> bool:
         """Whether a row kernel's own checks let through one way to size its inputs."""
         for case in map(cases.named, _PROBES):
             self._start(case, cases.op)
             try:
                 _ = self._test(case).outputs
-            except (InvalidArgumentError, OutOfRangeError):
+            except refusals:
                 return False
             except Exception:  # It is for the cases to report.
                 break
@@ -175,7 +182,8 @@ class _Run:
             self._emit(remark)
         if finding is None:
             is_empty = not any(output.size for output in test.outputs.tensors)
-            self._emit(Passed(is_empty and not case.size and case.name is not None))
+            is_empty &= not all(x.size for x in case.inputs.tensors) or not case.inputs.tensors
+            self._emit(Passed(is_empty and case.name is not None))
             self._remember(test)
         elif self._is_new(finding):
             self._found.add((finding.op, finding.kind))
