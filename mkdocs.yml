@@ -69,6 +69,7 @@ nav:
       - jax.md
       - checking.md
       - paddle-framework.md
+      - sanitizer.md
       - paddle.md
       - plugins.md
       - conformance.md

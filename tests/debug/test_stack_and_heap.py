@@ -172,3 +172,21 @@ def test_cpp_that_is_right_has_no_finding(compiler, tmp_path):
     op = in_file(tmp_path / "op.cc", statements, "#include <sstream>\n#include <vector>")
     evidence = evidence_of(op, (X,), (X,))
     assert (evidence.notes, evidence.unchecked, evidence.unreached()) == ([], [], [])
+
+
+@pytest.mark.slow
+def test_a_paddle_source_is_probed(tmp_path):
+    (source := tmp_path / "total.cc").write_text("""#include "paddle/extension.h"
+        std::vector<paddle::Tensor> Total(const paddle::Tensor &x, bool starts) {
+          float total;
+          if (starts) total = 0;
+          for (int i = 0; i < x.numel(); ++i) total += x.data<float>()[i];
+          return {paddle::full({1}, total)};
+        }
+        PD_BUILD_OP(total).Inputs({"X"}).Outputs({"Out"}).Attrs({"starts: bool"})
+            .SetKernelFn(PD_KERNEL(Total));""")
+    op = opsdk.load("total", [source]).total
+    assert not evidence_of(op, (X, True)).unchecked
+    error = fault(op, X, False)
+    assert error.kind == "uninitialised"
+    assert f"'total' before setting it, at {source}:" in str(error)

@@ -68,7 +68,9 @@ def _first_from(start: int, offsets: list[int], default: int) -> int:
 
 
 def _is_code(point: Point) -> bool:
-    """The compiler puts its own cleaning up at braces."""
+    """The compiler cleans up at braces, and opsdk adds code to a CUDA kernel's head and launch."""
+    if "__global__" in point.text or "<<<" in point.text:
+        return False
     return point.text[point.column :].lstrip()[:1] not in ("", "{", "}")
 
 

@@ -28,7 +28,11 @@ _FOREIGN = re.compile(
 )
 _STARTS_THREADS = re.compile(r"pthread_create|thrd_create|GOMP_|__kmpc_|_ZNSt6thread|_ZN3tbb")
 _INDEX_CHECK = re.compile(r'OPSDK_AT\(\(|\), [^,]+, "\w+", "\w+"\)')
-_UNSET = re.compile(r"^(.+?):(\d+):(\d+): warning: .*?['‘](.+?)['’].*uninitialized\]$", re.M)  # noqa: RUF001
+_UNSET = re.compile(
+    r"^(.+?):(\d+):(\d+): (warning|note): [^'\u2018\n]*['\u2018](.+?)['\u2019]"
+    r".*(?:uninitialized\]|was declared here)$",
+    re.MULTILINE,
+)
 
 
 class ProbedLibrary:
@@ -78,12 +82,13 @@ class ProbedLibrary:
 
     @cached_property
     def unset_variables(self) -> list[tuple[str, Point]]:
-        """Where the compiler warns that a variable may not have been set."""
-        found = (
-            (name, self._point(line_table.Row(0, filename, int(line), int(column))))
-            for filename, line, column, name in _UNSET.findall(self._warnings)
-        )
-        return [(name, point) for name, point in found if point]
+        """Where the compiler warns of one. For a use in a header, that is where it is declared."""
+        found: dict[str, list[tuple[str, Point]]] = {"warning": [], "note": []}
+        for filename, line, column, level, name in _UNSET.findall(self._warnings):
+            if point := self._point(line_table.Row(0, filename, int(line), int(column))):
+                found[level].append((name, point))
+        used = {name for name, _ in found["warning"]}
+        return found["warning"] + [each for each in found["note"] if each[0] not in used]
 
     @cached_property
     def _rows(self) -> list[line_table.Row]:

@@ -1,6 +1,7 @@
 """The flags for a build in which the compiler reports what a kernel does to `opsdk._probes`."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
@@ -27,8 +28,9 @@ _WRAPPED = (
 _LINK_FLAGS = ("-Wl,--emit-relocs", "-Wl," + ",".join(f"--wrap={name}" for name in _WRAPPED))
 _COMMON = (
     *("-DOPSDK_PROBED", "-U_FORTIFY_SOURCE", "-fno-lto", "-gdwarf-4", "-Wno-error"),
-    *("-fno-optimize-sibling-calls", "-fstack-clash-protection"),
+    *("-fno-optimize-sibling-calls", "-fstack-clash-protection", "-fdiagnostics-color=never"),
 )
+_ON_WARNINGS = re.compile(r"-w$|-Werror")  # The warnings of unset variables must be only that.
 _SHADOW = hex(_probes.lib.OPSDK_SHADOW_OFFSET)
 _ASAN_OPTIONS = "asan-stack=1", "asan-globals=1", "asan-instrumentation-with-call-threshold=0"
 
@@ -111,6 +113,7 @@ def _with(recipe: Recipe, *flags: str) -> Recipe:
     flags += ("-fgnu89-inline",) * is_one_c_file
     return replace(
         recipe,
+        flags=tuple(flag for flag in recipe.flags if not _ON_WARNINGS.match(flag)),
         libraries=(_probes.__file__, *recipe.libraries),
         link_flags=(*recipe.link_flags, *_LINK_FLAGS),
         compile_flags=(*recipe.compile_flags, *_COMMON, *flags),
