@@ -92,7 +92,7 @@ class Conditioning:
             for allowance in self.allowances(positions):
                 if not (is_wrong := ~(distance < slack + allowance)).any():
                     break
-        return positions[is_wrong]
+        return np.extract(is_wrong, positions)
 
     def allowances(self, positions: Positions) -> Iterator[HostArray]:
         """Yield ever larger bounds on these elements' errors. Each takes more calls to find."""

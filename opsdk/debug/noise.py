@@ -20,7 +20,7 @@ _NEVER_ROUND = frozenset(
 def is_short(values: object) -> Mask:
     """Which numbers have as few digits as 2.5 or 100, and so are no result of rounding."""
     fractions, exponents = np.frexp(np.abs(np.asarray(values)).astype(np.float64))
-    return np.asarray(np.ldexp(fractions, _SHORT_BITS) % 1 == 0) & (exponents > -_SHORT_BITS)
+    return np.asarray((np.ldexp(fractions, _SHORT_BITS) % 1 == 0) & (exponents > -_SHORT_BITS))
 
 
 class Noisy(np.ndarray[Any, Any]):

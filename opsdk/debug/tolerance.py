@@ -88,7 +88,7 @@ def _differing(actual: HostArray, expected: HostArray, precision: Limits) -> Pos
         a, b = widened(actual[positions]), widened(rounded[positions])
         allowed = precision.rtol * (np.abs(b) + limits(actual.dtype).tiny)
         is_close = np.isfinite(b) & (np.abs(a - b) <= allowed)
-        return positions[~(is_close | (a == b) | (np.isnan(a) & np.isnan(b)))]
+        return np.extract(~(is_close | (a == b) | (np.isnan(a) & np.isnan(b))), positions)
     if is_inexact(expected) and actual.dtype.kind != "b":  # A float holds a large integer roughly.
         exact, rough = actual[positions].astype(np.float64), widened(expected[positions])
         spacing = limits(expected.dtype).eps * np.abs(rough)

@@ -3,10 +3,13 @@
 import os
 import signal
 import sys
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 
+from opsdk.call.op import Op
+from opsdk.dtypes import FLOATING
 from support import ROOT
 
 sys.path += [str(ROOT / "plugins" / "layers"), str(ROOT / "docs" / "examples")]
@@ -58,6 +61,12 @@ LAYERS = {
 }
 
 
+def _in_doubles(op):
+    (own,) = op.declaration.kernels
+    kernels = (replace(own, kernel=replace(own.kernel, dtypes=FLOATING)),)
+    return Op(replace(op.declaration, kernels=kernels))
+
+
 def subjects():
     """Yield each op, with a function that draws a call of it."""
     for name, call in LAYERS.items():
@@ -65,7 +74,7 @@ def subjects():
     yield import_module("adam").adam, _adam
     yield import_module("demo").leaky_relu, _tensors("x")
     yield import_module("dispatch_ops").dispatch_test_float_and_integer, _tensors("x")
-    yield import_module("catch_a_bug").leaky_relu_with("i < x_numel"), _tensors("x")
+    yield _in_doubles(import_module("catch_a_bug").leaky_relu_with("i < x_numel")), _tensors("x")
 
 
 def _outcome(op, arguments):

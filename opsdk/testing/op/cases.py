@@ -195,10 +195,10 @@ class Cases:
         """Ordinary values, in the name's shapes."""
         schema, declaration = self.op.schema, self.op.declaration
         rng = seeded(str(name), self.dtype.name)
-        first, cores = name.shapes[0], [()] * len(schema.inputs)
+        cores: list[Shape] = [()] * len(schema.inputs)
         shapes = list(name.shapes)
         if (rows := declaration.inference.rows) and cores:
-            cores = row_shapes(rows, first, self.relation)  # type: ignore[assignment]
+            cores = row_shapes(rows, shapes[0], self.relation)
             shapes = [shape[:-1] for shape in shapes]
         each_shape = _each_shape(shapes, "broadcast" in name.words)
         shortest = min((size for core in cores for size in core), default=10)

@@ -59,7 +59,7 @@ def check_inference(test: OpTest) -> None:
         # An index that is out of range must do no harm, although no reference takes it.
         if case.is_guess and not (case.name and case.name.indices):
             raise Unchecked(f"the reference raised {type(error).__name__}: {error}")
-    elif test.expected is not None:
+    elif isinstance(test.expected, Flat):
         try:
             _compare_specs(test, inferred, test.expected)
         except Flaw:
@@ -146,7 +146,7 @@ def check_aliasing(test: OpTest) -> None:
 def check_values(test: OpTest) -> None:
     if isinstance(error := test.expected, Exception):
         raise Unchecked(f"the reference raised {type(error).__name__}: {error}")
-    if test.expected is None:
+    if not isinstance(test.expected, Flat):
         _check_against_baseline(test)
         return
     outputs, doubts = test.by_name(test.outputs), []

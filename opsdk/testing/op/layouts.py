@@ -62,7 +62,8 @@ ON_HOST: dict[str, Callable[[HostArray], HostArray]] = {
 
 def in_turn() -> Callable[[HostArray], HostArray]:
     """Each array in another layout than the one before it."""
-    turns = itertools.cycle([np.copy, _sliced, _transposed, _reversed, _sliced])
+    names = "transposed", "sliced", "unaligned", "reversed", "sliced"
+    turns = itertools.cycle(ON_HOST[name] for name in names)
     return lambda array: next(turns)(array)
 
 

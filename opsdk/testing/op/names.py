@@ -39,7 +39,7 @@ class Name:
             () if each == "scalar" else tuple(map(int, each.split("x")))
             for each in (found[2].split(",") if found[2] else ())
         )
-        return cls(shapes, found[1] and int(found[1]), tuple(words), tuple(settings))
+        return cls(shapes, int(found[1]) if found[1] else None, tuple(words), tuple(settings))
 
     def __str__(self) -> str:
         shapes = ",".join("x".join(map(str, shape)) or "scalar" for shape in self.shapes)

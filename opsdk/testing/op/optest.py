@@ -70,8 +70,10 @@ class OpTest(Rerun):
     @cached_property
     def expected(self) -> Flat[HostArray] | Exception | None:
         """The reference's outputs, or what it raised."""
+        if self.reference is None:
+            return None
         try:
-            return self.reference and self.reference.expected(self.case.inputs, self.case.attrs)
+            return self.reference.expected(self.case.inputs, self.case.attrs)
         except Exception as error:
             return error
 

@@ -187,7 +187,7 @@ class Probe:
         moves, steps = self._moves(group, signs), signs * self._steps[group]
         claimed = float(np.sum(self._claimed[group] * steps))
         noise = loss.noises(at)[0] if self._is_pointwise else loss.noise(group.size)
-        measure = partial(Slope.of, partial(loss.change, moves), noise=noise)
+        measure = partial(Slope.of, partial(loss.change, moves), noise=np.asarray(noise))
 
         slope, finer = measure(1), measure(1 / 4)
         if not slope.is_smooth(finer):
@@ -229,7 +229,7 @@ class Probe:
         """At the edge of the op's domain it may, and where squares are beyond the dtype's range."""
         loss = self._loss
         # Beyond some size all numbers are whole, and `pow` seems defined for negative ones.
-        is_clear = slope.noise <= 1e-2 * min(max(abs(slope.value), loss.weight * step), 64)
+        is_clear = slope.noise <= 1e-2 * min(max(abs(float(slope.value)), loss.weight * step), 64)
         if not is_clear or max(self._output_size(at), abs(slope.value) / step) > loss.own.most**0.5:
             return True
         moves = self._jitter(np.isfinite)

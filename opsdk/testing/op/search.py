@@ -102,9 +102,9 @@ class Search:
         for start in self._starts(lambda case: (str(case.attrs), case.inputs.slots)):
             self._values(start)
             self._indices(start)
-        for name in settings[:_MOST_FLAVOURED_SETTINGS]:
+        for setting in settings[:_MOST_FLAVOURED_SETTINGS]:
             for flavour in self._fitting(_WITH_A_SETTING):
-                self._try(name.plus(flavour))
+                self._try(setting.plus(flavour))
 
     def at_scale(self) -> None:
         """Large enough for threads. These come last, since a kernel may take quadratic time."""

@@ -11,7 +11,8 @@ import numpy as np
 from opsdk.call.op import Op
 from opsdk.debug.evidence import gathering, probing
 from opsdk.declare.attrs import AttrValue
-from opsdk.dtypes import DType
+from opsdk.declare.kernel import select
+from opsdk.dtypes import FLOATING, DType
 from opsdk.errors import InvalidArgumentError, OutOfRangeError
 from opsdk.runtime.device import Device
 from opsdk.runtime.hooks import quietly
@@ -30,6 +31,7 @@ from opsdk.testing.op.trial import Blamed, Trial, skip_of
 
 _SCANNED = 40  # Sizes up to this are tried one by one, since failing need not grow with size.
 _REMEMBERED = 8  # Elements. Fewer might be the same by chance.
+_LIKELY_DTYPES = FLOATING | ["int64"]
 _PROBES = Name.parse("2x5 positive"), Name.parse("2x12 positive")
 _ANY_DTYPE = "\nThe kernel lists no dtypes, so it takes this one; see opsdk.dispatch_types."
 _VARIED = (
@@ -152,16 +154,29 @@ class _Run:
         """A fault ends the search, as the cases that follow would mostly find it again."""
         search = Search(self._cases, self._attempt)
         search.basics()
-        searches = self._sweep.is_first and self._sweep.op.declaration.varies_examples
-        searches &= self._has_run or not self._is_unsupported
-        for stage, is_extra in (
-            (search.widely, True),
-            (search.at_scale, False),
-            (search.past_its_sizes, True),
-        ):
-            self._is_searching = is_extra
-            if searches or not is_extra:
-                stage()
+        searches = self._is_worth_searching()
+        self._is_searching = searches
+        if searches:
+            search.widely()
+        self._is_searching = False
+        search.at_scale()
+        self._is_searching = searches
+        if searches:
+            search.past_its_sizes()
+
+    def _is_worth_searching(self) -> bool:
+        sweep = self._sweep
+        if not (sweep.is_first and sweep.op.declaration.varies_examples):
+            return False
+        if not self._has_run and self._is_unsupported:
+            return False
+        chosen = select(sweep.op.kernels, sweep.device, sweep.dtype)
+        is_listed = chosen is None or chosen.kernel.dtypes is not None or chosen.kernel.rows
+        if is_listed or sweep.dtype in _LIKELY_DTYPES or not sweep.op.schema.inputs:
+            return True
+        why = "the kernel lists no dtypes, so an unlikely one gets only the basic cases"
+        self._emit(Skip("other shapes, values and attrs", why, str(sweep.device), sweep.dtype.name))
+        return False
 
     def _attempt(self, case: Case) -> bool:
         """Report on a case, and return whether the op took it."""
