@@ -165,9 +165,11 @@ def checks(card, classic):
         with opsdk.sanitize():
             plain()
 
-    times = race({"plain": plain, "checked": checked}, rounds=7)
-    what = f"{classic.name} under sanitize()"
-    card.cost(what, times["checked"], "A plain run", times["plain"], at_most=12)
+    for threads in 1, 2:  # The checks use one thread, however many a plain run has.
+        opsdk.set_num_threads(threads)
+        times = race({"plain": plain, "checked": checked}, rounds=7)
+        what, peer = f"{classic.name} under sanitize()", f"A plain run, {threads=}"
+        card.cost(what, times["checked"], peer, times["plain"], at_most=12)
 
 
 def against_numba(card, classic):

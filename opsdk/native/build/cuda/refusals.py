@@ -9,7 +9,7 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ERROR = re.compile(r"^(.+?):(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
 _MARKED = re.compile(r"opsdk does not simulate (.*)")
 _LIBRARIES = {
-    "tensor cores (wmma)": r"\bmma\.h|\bnvcuda\b|\bwmma::",
+    "tensor cores (wmma)": r"\bmma\.h|\bnvcuda\b|\bwmma::|\b__[hi]mma_",
     "CUTLASS": r"\b(cutlass|cute)(/|::|_extensions)",
     "cuBLAS": r"\bcublas\w*",
     "cuDNN": r"\bcudnn\w*",
@@ -35,8 +35,9 @@ def refusal(errors: str, files: Mapping[str, bytes]) -> str | None:
         if marked := _MARKED.search(problem):
             refused.setdefault(marked[1], []).append(place)
         for name, pattern in _LIBRARIES.items():
-            if re.search(pattern, problem):
-                refused.setdefault(name, []).extend([place, *_uses(pattern, codes)])
+            if name not in refused and re.search(pattern, problem):
+                uses = sorted(_uses(pattern, codes), key=lambda use: use != place)
+                refused[name] = uses or [place]
     paragraphs = (_paragraph(name, places, codes) for name, places in refused.items())
     return "\n".join(paragraphs) or None
 
