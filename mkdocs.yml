@@ -60,6 +60,7 @@ nav:
       - declaring.md
       - calling.md
       - rows.md
+      - decomposition.md
       - c-kernels.md
       - c-abi.md
       - devices.md

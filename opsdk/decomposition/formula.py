@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from opsdk.compiler.graph import Node, walk
+from opsdk.compiler.graph import Node, both, negation, walk
 from opsdk.compiler.indices import split
 from opsdk.compiler.program import Check, Output, Program
 from opsdk.compiler.source import InexpressibleError
@@ -12,6 +12,7 @@ from opsdk.compiler.tensors import fold
 from opsdk.decomposition import maps
 from opsdk.decomposition.passes.guards import guarded
 from opsdk.decomposition.passes.loops import sources, without_loops
+from opsdk.decomposition.passes.ranges import passes_if
 from opsdk.decomposition.passes.words import in_words
 from opsdk.decomposition.printer import LEAVES
 
@@ -42,7 +43,7 @@ class Formula:
         program = without_loops(program)
         program = program if has_int64 else in_words(program)
         program = guarded(program) if is_guarded else program
-        checks = {fold("max", it.failed, it.axes): it for it in reversed(program.checks)}
+        checks = {_anywhere(it): it for it in reversed(program.checks)}
         roots = [*program.roots(), *checks]
         roots += [axis for it in (*program.outputs.values(), *program.checks) for axis in it.axes]
         windows = dict(_windows(walk(roots, sources)))
@@ -54,6 +55,10 @@ class Formula:
                     node.line,
                 )
         return cls(program.outputs, dict(reversed(checks.items())), windows, order)
+
+
+def _anywhere(check: Check) -> Node:
+    return both(negation(passes_if(check)), fold("max", check.failed, check.axes))
 
 
 def _windows(nodes: Iterable[Node]) -> Iterator[tuple[Node, Stride]]:

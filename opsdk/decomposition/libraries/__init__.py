@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import array_api_compat
 
 from opsdk.decomposition.libraries.portable import Array, Library
+from opsdk.errors import InvalidTypeError
 
 
 def is_array(value: object) -> bool:
@@ -18,7 +19,13 @@ def library_of(arrays: Sequence[Array]) -> Library:
         from opsdk.decomposition.libraries.numpy import NumPy
 
         return NumPy()
-    xp = array_api_compat.array_namespace(*own)
+    try:
+        xp = array_api_compat.array_namespace(*own)
+    except TypeError:
+        names = " and ".join(sorted({type(each).__module__.partition(".")[0] for each in own}))
+        raise InvalidTypeError(
+            f"received arrays of {names}; a call takes those of one library, and NumPy's"
+        ) from None
     if array_api_compat.is_torch_namespace(xp):
         from opsdk.decomposition.libraries.torch import Torch
 

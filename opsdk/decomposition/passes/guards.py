@@ -7,6 +7,7 @@ derivative and become NaN. So each operand there is swapped for a copy that has 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from opsdk.compiler.graph import (
     Node,
@@ -25,6 +26,7 @@ from opsdk.compiler.tensors import fold, take
 from opsdk.decomposition.passes.prefixes import rebuilt
 
 _LINEAR = ("+", "-", "neg", "cast", "select", "take", "cumsum", "prefix", "part")
+_SINGULAR = ("hypot", "pow", "sigmoid", "tanh")
 _CONDITIONS: dict[str, tuple[Callable[..., Node] | None, ...]] = {
     **CONDITIONS,
     "fabs": (lambda r, x: apply("!=", x, 0),),
@@ -44,7 +46,10 @@ def guarded(program: Program) -> Program:
             if not _is_linear(node):
                 for position, where in bearings[node]:
                     args[position] = select(where, args[position], apply("stop", args[position]))
-            new[node] = _sharing_ties(node, args) or rebuilt(node, args)
+            new[node] = value = _sharing_ties(node, args) or rebuilt(node, args)
+            if node.op in _SINGULAR:  # In forward mode the NaN would come out, and not go in.
+                where = reduce(either, (where for _, where in bearings[node]))
+                new[node] = select(where, value, apply("stop", value))
         elif node.op in FLAT and node.args[0] in active:
             new[node] = rebuilt(node, [apply("stop", node.args[0])]) if node.op != "stop" else node
         elif node.is_real and not new.keys().isdisjoint(node.args):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from opsdk.compiler.c_types import INT
 from opsdk.compiler.graph import (
     Axes,
     Graph,
@@ -13,16 +14,15 @@ from opsdk.compiler.graph import (
     select,
     walk,
 )
-from opsdk.compiler.indices import in_range, split
+from opsdk.compiler.indices import in_range
 from opsdk.compiler.interface import LENGTH
 from opsdk.compiler.program import Check, Output, Program
 from opsdk.compiler.source import InexpressibleError
 from opsdk.compiler.tensors import Scan, fold, identity, take
 from opsdk.decomposition.passes.philox import DRAWS
 from opsdk.decomposition.passes.prefixes import rebuilt
+from opsdk.decomposition.passes.ranges import OUT_OF_RANGE
 from opsdk.decomposition.passes.scans import Solution, solved
-
-_OUT_OF_RANGE = "OPSDK_OUT_OF_RANGE"
 
 
 def without_loops(program: Program) -> Program:
@@ -122,7 +122,7 @@ class _Copy:
             self._running[axis] = axis < count
             message = '"a loop runs past the end of an array"'
             self._overruns.append(
-                Check(count > length, (), _OUT_OF_RANGE, message, (), old.line, is_implied=True)
+                Check(count > length, (), OUT_OF_RANGE, message, (), old.line, is_implied=True)
             )
         return axis
 
@@ -151,9 +151,22 @@ def _sizes_walked(axis: Node, checks: Iterable[Check]) -> Iterator[Node]:
         return condition in deciding or negation(condition) in deciding
 
     for check in checks:
-        if check.status == _OUT_OF_RANGE and axis in check.axes:
+        if check.status == OUT_OF_RANGE and axis in check.axes:
             index, size = check.values
-            slope, _ = split(index, axis) or (0, None)
             guards = set(conjuncts(check.failed)) - set(conjuncts(negation(in_range(index, size))))
-            if slope and all(map(is_implied, guards)):
+            if _never_repeats(index, axis) and all(map(is_implied, guards)):
                 yield size
+
+
+def _never_repeats(index: Node, axis: Node) -> bool:
+    """Whether an index is another in each iteration, as it is even if an int on the way wraps."""
+    while index is not axis:
+        moving = [each for each in index.args if axis in each.axes]
+        is_scaled = index.op == "*" and any(it.op == "const" and it.detail for it in index.args)
+        is_shifted = index.op in ("+", "-", "neg", "cast")
+        if len(moving) != 1 or index.is_real or index.dtype.itemsize < INT.itemsize:
+            return False
+        if not (is_scaled or is_shifted):
+            return False
+        (index,) = moving
+    return True
