@@ -45,7 +45,8 @@ class Formula:
         program = guarded(program) if is_guarded else program
         checks = {_anywhere(it): it for it in reversed(program.checks)}
         roots = [*program.roots(), *checks]
-        roots += [axis for it in (*program.outputs.values(), *program.checks) for axis in it.axes]
+        roots += [axis for output in program.outputs.values() for axis in output.axes]
+        roots += [axis for check in program.checks for axis in check.axes]
         windows = dict(_windows(walk(roots, sources)))
         order = walk([*roots, *(each.offset for each in windows.values())], sources)
         for node in order:

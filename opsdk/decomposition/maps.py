@@ -139,6 +139,8 @@ class _Integers:
 
     def high(self, a: Array) -> Array:
         """Return the upper 32 of 64 bits. Where a value is held in 32, they are its sign."""
+        if self._bits == 32 and self._is_unsigned:
+            return self.number(0)
         by = self.number(min(32, self._bits - 1))
         return self._library.astype(self._xp.bitwise_right_shift(a, by), INT)
 

@@ -22,6 +22,7 @@ from opsdk.dtypes import DType
 
 T = TypeVar("T")
 
+_INDEX_LIMITS = np.iinfo(INDEX).min, np.iinfo(INDEX).max
 LEAVES = ("const", "size", "parameter", "input", "list", "position", "axis")
 
 
@@ -32,7 +33,7 @@ class Bindings(NamedTuple):
     """Each input, size and attr: an array, a number, a symbol for one, or a NumPy array."""
     leading: tuple[Size, ...]
     """The shape of the axes that are no row's."""
-    index: Array | None = None
+    positions: Array | None = None
     """The position of each row, if it is not its place in that shape."""
 
 
@@ -111,32 +112,30 @@ class Printer:
     def scalar(self, number: float, dtype: DType) -> Array:
         """Return a value of a C type as an array. On a device without 64 bits, limits shrink."""
         held = self._library.held(dtype)
-        if (
-            held.kind == "i"
-            and dtype == INDEX
-            and number in (np.iinfo(INDEX).min, np.iinfo(INDEX).max)
-        ):
+        if dtype == INDEX and number in _INDEX_LIMITS:
             number = np.iinfo(held).min if number < 0 else np.iinfo(held).max
         return self._library.scalar(converted(number, held), held)
 
     def _constant(self, number: float, node: Node) -> Array:
         held = self._library.held(node.dtype)
-        if held.kind == "i" and held.itemsize < node.dtype.itemsize:
-            is_limit = number in (np.iinfo(INDEX).min, np.iinfo(INDEX).max)
-            if converted(number, held) != converted(number, INDEX) and not is_limit:
-                raise InexpressibleError(
-                    f"the integer {number} needs 64 bits, which the device does not have; "
-                    "in JAX, turn on jax_enable_x64",
-                    node.line,
-                )
+        is_narrowed = held.kind == "i" and held.itemsize < node.dtype.itemsize
+        if is_narrowed and converted(number, INDEX) not in (
+            converted(number, held),
+            *_INDEX_LIMITS,
+        ):
+            raise InexpressibleError(
+                f"the integer {number} needs 64 bits, which the device does not have; "
+                "in JAX, turn on jax_enable_x64",
+                node.line,
+            )
         return self.scalar(number, node.dtype)
 
     def _leaf(self, node: Node) -> Value:
         library, held = self._library, self._library.held(node.dtype)
         if node.op == "axis":
             return Value(library.arange(self._known.length(node)), node.axes)
-        if node.op == "position" and self._bindings.index is not None:
-            return Value(library.astype(self._bindings.index, held), ())
+        if node.op == "position" and self._bindings.positions is not None:
+            return Value(library.astype(self._bindings.positions, held), ())
         if node.op == "position":
             shape = self._bindings.leading
             return Value(library.xp.reshape(library.arange(math.prod(shape)), shape), ())

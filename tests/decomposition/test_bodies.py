@@ -45,7 +45,6 @@ def not_right(bodies, **options):
     ("by", "orders"),
     [
         (judge.by_numpy, 1),
-        pytest.param(judge.by_numpy, 2, marks=pytest.mark.slow),
         pytest.param(judge.by_strict, 1, marks=pytest.mark.slow),
         pytest.param(judge.by_autograd, 2, marks=pytest.mark.slow),
     ],

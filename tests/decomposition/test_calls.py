@@ -244,3 +244,13 @@ def test_numpys_arrays_need_no_compiler_and_no_framework():
         print(opsdk.decompose(op)([-7, 7]), {"torch", "jax"} & {*sys.modules})
     """
     assert run_python(code, CC="/nonexistent").stdout == "[-3  3] set()\n"
+
+
+def test_check_op_finds_a_decomposition_that_differs_from_its_kernel():
+    def check(flags):
+        kernel = opsdk.elementwise("out = x + (char)200;", flags=flags)
+        return opsdk.testing.check_op(make_op(kernel), (X,), devices=["cpu"])
+
+    check(["-fsigned-char"])
+    with pytest.raises(AssertionError, match="but its decomposition gives"):
+        check(["-funsigned-char"])

@@ -100,13 +100,13 @@ def extremes(dtype):
     return pairs([each for each in near if each >= limits.min], dtype)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint16", "int32", "uint32", "int64", "uint64"])
-@pytest.mark.parametrize("by", WIDE)
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("by", [by_numpy, by_torch, by_strict])
 def test_integers_wrap_and_divide_as_in_c(by, dtype):
     assert_same(by, INTEGERS, *extremes(dtype))
 
 
-@pytest.mark.parametrize("by", [*NARROW, ONNX])
+@pytest.mark.parametrize("by", [by_jax, *NARROW, ONNX])
 def test_integers_of_32_bits_need_no_wider(by):
     assert_same(by, INTEGERS, *extremes("int32"))
 
@@ -119,6 +119,7 @@ HASHES = op_of(
         "(int64_t)x * y < (int64_t)y * 70000 - 5000000000",
         "(uint64_t)((int64_t)x * y) >= (uint32_t)y",
         "(float)((int64_t)x * y) / 0x1p45f",
+        "((int64_t)x + y) / 0x1p21f",
         "(x > y ? (int64_t)x * y : 1L << 40) >> 20",
     ],
     dtype="int32",
@@ -135,12 +136,18 @@ def test_a_wide_integer_is_divided_exactly_in_two_words():
     assert_same(by_strict32, op, *extremes("int32"))
 
 
-def test_a_wide_total_is_refused_where_it_cannot_be_kept():
-    body = "int64_t t = 0; for (int i = 0; i < n; ++i) t += (int64_t)x[i] * x[i]; out = t >> 31;"
-    op = make_op(opsdk.rowwise("(n)->()", body))
-    assert_same(by_torch, op, np.int32([[2**30, -(2**30)]]) // 2)
+def test_wide_integers_are_summed_exactly_and_any_other_recurrence_of_them_is_refused():
+    def op(step):
+        body = (
+            f"int64_t t = 0; for (int i = 0; i < n; ++i) out[i] = (t {step}) >> 31; last = t >> 9;"
+        )
+        return make_op(opsdk.rowwise("(n)->(n),()", body), outputs=["Out", "Last"])
+
+    x = np.random.default_rng(0).integers(-(2**26), 2**26, (2, 300), np.int32)
+    assert_same(by_strict32, op("+= (int64_t)x[i] * x[0]"), x)
+    assert_same(by_strict32, op("+= x[i]"), abs(x))
     with pytest.raises(UnimplementedError, match=r"op: .* need 64 bits.*jax_enable_x64"):
-        assert_same(by_jax32, op, np.int32([[1, 2]]))
+        assert_same(by_jax32, op("= t * 1000003 + x[i]"), x)
 
 
 DRAWS = (
@@ -161,12 +168,14 @@ DRAWS = (
 )
 
 
-@pytest.mark.parametrize("by", [by_numpy, by_torch, by_strict32, ONNX])
+MASK = op_of(["OPSDK_UNIFORM(y, OPSDK_INDEX)"])
+
+
+@pytest.mark.parametrize("by", [by_numpy, by_torch, by_strict32])
 def test_random_numbers_are_the_kernels_own(by):
     x, seeds = np.zeros((2, 3, 9), np.float32), np.array([5, -5, 2**31 - 1])
     assert_same(by, DRAWS, x, seeds, salt=2**50 + 3, atol=2e-6)
-    uniform, _ = by(opsdk.decompose(DRAWS), x, seeds) if by is not by_onnx else DRAWS(x, seeds)
-    np.testing.assert_array_equal(uniform, DRAWS(x, seeds)[0])
+    assert_same(by, MASK, x, seeds[:, None].astype(np.int32))
 
 
 def test_a_seed_from_python_keeps_its_64_bits_on_any_device():

@@ -27,6 +27,9 @@ class NumPy(Library):
     def native(self, dtype: DType) -> DType:
         return dtype
 
+    def adopt(self, array: Array) -> Array:
+        return np.asarray(array)
+
     def result(self, array: Array, dtype: DType) -> Array:
         return np.array(array, dtype, order="C")
 

@@ -6,6 +6,7 @@
 | words.py | No integer that needs 64 bits, for a device that lacks them |
 | guards.py | What a framework's autodiff needs to find the kernel's own gradient |
 
+scans.py solves each recurrence for loops.py, as steps that affine.py or extremes.py recognises.
 They add these ops to the compiler's: `list` is an attr that is a list, `cumsum` and `prefix` run
 along an axis, `part` is one result of a `prefix`, and `high` is the upper half of an integer.
 """

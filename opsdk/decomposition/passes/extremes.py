@@ -93,7 +93,7 @@ class _NoExtremeError(Exception):
 class _ExtremeReader:
     def __init__(self, carry: Node) -> None:
         self._carry = carry
-        self._steps = {carry: (carry.graph.const(0, carry.dtype), *(carry.graph.false,) * 2)}
+        self._steps: dict[Node, Parts] = {}
         self.family: Extreme | None = None
 
     def _is_free(self, node: Node) -> bool:
@@ -110,6 +110,8 @@ class _ExtremeReader:
         return self._steps[node]
 
     def _read(self, node: Node) -> Parts:
+        if node is self._carry:
+            return node.graph.const(0, node.dtype), node.graph.false, node.graph.false
         if self._is_free(node):
             return self._as_state(node), node.graph.true, node.graph.true
         if node.op == "select":

@@ -6,7 +6,6 @@ large constant, a shift or a product of data, is computed exactly, in two words.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,16 +13,15 @@ import numpy as np
 
 from opsdk.compiler.c_types import INDEX, INT, UINT, converted
 from opsdk.compiler.graph import Node, apply, both, cast, either, negation, select, walk
-from opsdk.compiler.program import Output, Program
+from opsdk.compiler.program import Program
 from opsdk.compiler.source import InexpressibleError
 from opsdk.decomposition.passes.prefixes import rebuilt
 
 _LARGE_FACTOR = 1 << 12
+_MOST_TERMS = 4
 _LIMITS = np.iinfo(INDEX).min, np.iinfo(INDEX).max
 
-_and, _or, _xor, _left, _right, _equal = (
-    partial(apply, op) for op in ("&", "|", "^", "<<", ">>", "==")
-)
+_and, _or, _left, _right, _equal = (partial(apply, op) for op in ("&", "|", "<<", ">>", "=="))
 
 
 class _Words(NamedTuple):
@@ -37,17 +35,19 @@ def in_words(program: Program) -> Program:
     for node in walk(program.roots()):
         node.graph.line = node.line
         args = [new[each] for each in node.args]
-        if node.op == "axis" or not (_widens(node) or not wide.keys().isdisjoint(node.args)):
-            new[node] = node if node.op == "axis" else rebuilt(node, args)
-            continue
-        pairs = zip(node.args, args, strict=True)
-        operands = [wide.get(old) or (_split(own) if _is_long(old) else own) for old, own in pairs]
-        found = _computed(node, args, operands)
-        if isinstance(found, _Words):
-            wide[node], found = found, cast(cast(found.low, INT), node.dtype)
-        new[node] = found
-    outputs = {name: Output(it.axes, new[it.value]) for name, it in program.outputs.items()}
-    return replace(program.map(new.__getitem__), outputs=outputs)
+        if node.op == "axis":
+            new[node] = node
+        elif _widens(node) or not wide.keys().isdisjoint(node.args):
+            operands = [
+                wide.get(it) or (_split(new[it]) if _is_long(it) else new[it]) for it in node.args
+            ]
+            found = _computed(node, args, operands)
+            if isinstance(found, _Words):  # An output, or an index, is its lower word.
+                wide[node], found = found, cast(cast(found.low, INT), node.dtype)
+            new[node] = found
+        else:
+            new[node] = rebuilt(node, args)
+    return program.map(new.__getitem__)
 
 
 def _is_long(node: Node) -> bool:
@@ -65,34 +65,45 @@ def _widens(node: Node) -> bool:
         return True
     match node.op:
         case "cast":
-            return node.args[0].dtype == UINT and node.varies
+            return UINT in (node.args[0].dtype, node.dtype) and node.varies
         case "*":
             is_of_data = all(_is_data(each) for each in node.args)
             return is_of_data or any(abs(each) >= _LARGE_FACTOR for each in constants)
         case "^" | "<<" | ">>":
             return True
-        case "+" | "-":  # A seed, which Python gives, may be of any size.
-            return any(_is_given(each) for each in node.args)
+        case "+" | "-":
+            return all(map(_is_element, node.args))
+        case "fold" | "cumsum":
+            return _is_sum(node) and _is_element(node.args[0])
+        case "prefix":
+            return any(it.op == "*" and _is_long(it) for it in walk(node.detail.combined))
     return False
 
 
-def _is_given(node: Node) -> bool:
+def _is_element(node: Node) -> bool:
+    """Whether it is an input's element of 32 bits, which the author has widened."""
     bare = node.args[0] if node.op == "cast" else node
-    return bare.op == "parameter" and _is_long(bare)
+    return bare.op in ("input", "take") and bare.varies and bare.dtype.itemsize == INT.itemsize
 
 
 def _is_data(node: Node) -> bool:
-    is_short = node.op == "cast" and node.args[0].dtype.itemsize < INT.itemsize
-    return (node.varies or _is_given(node)) and not is_short
+    """Whether a factor may be of any size, as an input or an attr may."""
+    bare = node.args[0] if node.op == "cast" else node
+    return (bare.varies or bare.op == "parameter") and bare.dtype.itemsize >= INT.itemsize
 
 
-def _split(node: Node) -> _Words:
+def _split(node: Node, depth: int = _MOST_TERMS) -> _Words:
+    """A sum goes term by term, since one that Python gives, such as a seed, may have 64 bits."""
     graph = node.graph
     if node.op == "const":
         return _Words(graph.const(node.detail, UINT), graph.const(node.detail >> 32, UINT))
     if node.op == "cast" and _is_long(node.args[0]):
-        return _split(node.args[0])
-    return _Words(cast(node, UINT), apply("high", node, dtype=UINT))
+        return _split(node.args[0], depth)
+    if node.op in ("+", "-") and depth:
+        a, b = (_split(each, depth - 1) for each in node.args)
+        return _sum(a, b) if node.op == "+" else _difference(a, b)
+    signed = node if node.op == "input" else cast(node, INDEX)
+    return _Words(cast(node, UINT), apply("high", signed, dtype=UINT))
 
 
 def _computed(node: Node, args: list[Node], operands: list[_Words | Node]) -> _Words | Node:
@@ -121,13 +132,27 @@ def _computed(node: Node, args: list[Node], operands: list[_Words | Node]) -> _W
             return _RULES[op](a, b)
         case "take" | "checked" | "confined", _:  # An index that is in range has no upper half.
             return rebuilt(node, args)
+        case "fold" | "cumsum", [_Words() as a, *_] if _is_sum(node):
+            return _total(a, lambda word: rebuilt(node, [word, *args[1:]]))
         case "fold", [Node(), *_]:
             return rebuilt(node, args)
     raise InexpressibleError(
-        "a loop accumulates integers that need 64 bits, which the device does not have; use "
+        "a recurrence carries integers that need 64 bits, which the device does not have; use "
         "int32_t or a floating type, or in JAX turn on jax_enable_x64",
         node.line,
     )
+
+
+def _is_sum(node: Node) -> bool:
+    return node.op == "cumsum" or bool(node.detail.kind == "sum")
+
+
+def _total(a: _Words, add_up: Callable[[Node], Node]) -> _Words:
+    """The lower words go a byte at a time, which leaves room for 2**24 of them."""
+    carry = a.low.graph.const(0, UINT)
+    for shift in range(0, 32, 8):
+        carry = _right(carry + add_up(_and(_right(a.low, shift), 0xFF)), 8)
+    return _Words(add_up(a.low), add_up(a.high) + carry)
 
 
 def _narrowed(a: _Words, node: Node, is_signed: bool) -> Node:
@@ -203,8 +228,8 @@ def _divided(a: _Words, b: _Words, is_signed: bool) -> tuple[_Words, _Words]:
     graph = a.low.graph
     if is_signed:
         signs = _is_negative(a), _is_negative(b)
-        sizes = (_chosen(sign, _negated(it), it) for sign, it in zip(signs, (a, b), strict=True))
-        quotient, rest = _divided(*sizes, is_signed=False)
+        a, b = (_chosen(sign, _negated(it), it) for sign, it in zip(signs, (a, b), strict=True))
+        quotient, rest = _divided(a, b, is_signed=False)
         quotient = _chosen(apply("!=", *signs), _negated(quotient), quotient)
         return quotient, _chosen(signs[0], _negated(rest), rest)
     rest = _Words(graph.const(0, UINT), graph.const(0, UINT))

@@ -13,6 +13,7 @@ from opsdk.debug.snapshot import host_copy, named
 from opsdk.debug.tolerance import Difference
 from opsdk.declare.attrs import AttrValue
 from opsdk.dtypes import HostArray, traits
+from opsdk.native.rows import TracedKernel
 from opsdk.runtime import arrays
 from opsdk.runtime.arrays import Array
 from opsdk.runtime.flat import Flat
@@ -25,6 +26,7 @@ from opsdk.testing.op.purity import check_repeatability
 from opsdk.testing.op.rows import PlainReference
 
 _MOST_OUTPUT_ELEMENTS = 1 << 24
+_MOST_DECOMPOSED = 256  # Nested loops may take memory in the square of this, or the cube.
 
 
 def _compare(
@@ -204,6 +206,26 @@ def _check_against_baseline(test: OpTest) -> None:
     _compare("mismatch", baseline, test.outputs, expected, "", f"{test.baseline} gives")
 
 
+def check_decomposition(test: OpTest) -> None:
+    """An op that has one runs as that on a GPU, and in an exported model. NumPy stands in here."""
+    kernel = test.registration and test.registration.kernel
+    if not (isinstance(kernel, TracedKernel) and test.device.is_host) or test.is_speculative:
+        return
+    if test.case.size > _MOST_DECOMPOSED:
+        return
+    from opsdk.decomposition import NotDecomposableError, compute
+
+    try:
+        decomposed = compute(test.op, test.case.inputs, test.case.attrs)
+    except NotDecomposableError:
+        return  # Whoever needs it is told why there is none.
+    # Once the kernel has overflowed, the order of the operations decides between inf and NaN.
+    pairs = zip(decomposed.tensors, test.outputs.tensors, strict=True)
+    kept = [np.where(np.isfinite(own), other, own) for other, own in pairs]
+    expected = Flat(decomposed.slots, kept)
+    _compare("decomposition", test, test.outputs, expected, "", "its decomposition gives")
+
+
 def check_layouts(test: OpTest) -> None:
     case = test.case
     is_large = case.size >= (THREADED_SIZE if case.is_authors else 1024)
@@ -262,6 +284,7 @@ PREREQUISITES = (check_inference, check_memory)
 CHECKS: dict[str, Callable[[OpTest], None]] = {
     "nondeterministic": check_repeatability,
     "mismatch": check_values,
+    "decomposition": check_decomposition,
     "alias": check_aliasing,
     "layout": check_layouts,
     "nvcc": check_with_nvcc,
