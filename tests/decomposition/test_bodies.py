@@ -11,7 +11,7 @@ NOT_AFFINE = {
     *("top 1", "bubble sort", "gated cell", "segment max"),
     *("substitution", "tridiagonal", "time warping"),
 }
-SIZED_BY_A_LOOP = {"max pool", "blocks"}
+SIZED_BY_A_LOOP = {"max pool", "blocks", "remainder loop"}
 
 RECURRENCES = {
     "reset": "acc_t h = s; EACH(i, n) out[i] = h = ids[i] % 2 ? x[i] : h + x[i];",

@@ -13,6 +13,7 @@ from opsdk.compiler.graph import (
     Node,
     apply,
     both,
+    count_of,
     either,
     given,
     select,
@@ -110,7 +111,8 @@ def _anywhere(node: Node, operand: Node, where: Node) -> Node:
         return fold("max", where, over, dict(zip(node.detail, node.args[1:], strict=True)))
     over = without(where.axes, operand.axes)
     kept = steady(where, over)
-    return both(kept, fold("max", given(kept, where), over))
+    runs = (count_of(axis) > 0 for axis in without(node.axes, operand.axes))
+    return both(kept, fold("max", given(kept, where), over), *runs)
 
 
 def _sharing_ties(node: Node, args: Sequence[Node]) -> Node | None:
