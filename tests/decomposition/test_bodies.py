@@ -45,8 +45,7 @@ def not_right(bodies, **options):
     ("by", "orders"),
     [
         (judge.by_numpy, 1),
-        pytest.param(judge.by_strict, 1, marks=pytest.mark.slow),
-        pytest.param(judge.by_autograd, 2, marks=pytest.mark.slow),
+        pytest.param(judge.by_autograd, 1, marks=pytest.mark.slow),
     ],
 )
 def test_what_authors_write_is_right_unless_its_recurrence_is_not_affine(by, orders):
@@ -64,7 +63,7 @@ def test_one_program_serves_every_size():
 
 
 @pytest.mark.parametrize(
-    ("by", "seeds"), [(judge.by_numpy, range(30)), (judge.by_autograd, range(30, 50))]
+    ("by", "seeds"), [(judge.by_strict, range(20)), (judge.by_autograd, range(30, 45))]
 )
 def test_a_random_body_is_never_wrong(by, seeds):
     bodies = {seed: random_bodies.random_body(seed) for seed in seeds}

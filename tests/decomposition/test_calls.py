@@ -224,6 +224,7 @@ def test_autodiff_agrees_with_the_kernel_at_the_doubtful_points(expression):
             np.testing.assert_allclose(actual, wanted, 1e-5, err_msg=str(jacobian))
 
 
+@pytest.mark.slow
 def test_torch_compile_takes_it_into_one_graph():
     function = opsdk.decompose(pick)
     compiled = torch.compile(

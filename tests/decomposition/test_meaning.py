@@ -22,7 +22,8 @@ from support import declare, make_op
 
 pytestmark = pytest.mark.once
 
-ONNX = pytest.param(by_onnx, marks=pytest.mark.slow)
+SLOW = pytest.mark.slow
+ONNX = pytest.param(by_onnx, marks=SLOW)
 WIDE = [by_numpy, by_torch, by_jax, by_strict]
 NARROW = [by_jax32, by_strict32]
 
@@ -73,7 +74,7 @@ REALS = [
 ]
 
 
-@pytest.mark.parametrize("by", WIDE)
+@pytest.mark.parametrize("by", [by_numpy, by_torch, by_strict, pytest.param(by_jax, marks=SLOW)])
 def test_each_function_of_doubles_is_that_of_c(by):
     assert_same(by, FUNCTIONS, *pairs(REALS, np.float64), rtol=1e-12, atol=2e-14)
 

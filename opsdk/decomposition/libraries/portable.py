@@ -62,7 +62,7 @@ class Library:
         return self.stored(DOUBLE if dtype.kind == "f" else INDEX)
 
     def native(self, dtype: DType) -> Any:
-        return getattr(self.xp, dtype.name)
+        return getattr(self.xp, traits(dtype).name)
 
     def dtype_of(self, array: Array) -> DType:
         own = array.dtype
