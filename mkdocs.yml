@@ -69,8 +69,8 @@ nav:
       - frameworks.md
       - jax.md
       - checking.md
-      - paddle-framework.md
       - sanitizer.md
+      - paddle-framework.md
       - paddle.md
       - plugins.md
       - conformance.md
