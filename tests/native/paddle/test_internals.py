@@ -24,6 +24,10 @@ def test_dense_tensors_and_allocators_hold_what_is_put_in_them(internal, name):
         assert_same_bits(internal(name), X)
 
 
+def test_argmax_takes_a_dtype_by_its_old_number(internal):
+    assert_same_bits(internal("old_argmax"), np.int32(2))
+
+
 def test_random_integers_cover_their_range_and_differ_between_calls(internal):
     drawn = internal("randint")
     assert (drawn.dtype, np.unique(drawn).tolist()) == (np.int64, [-2, -1, 0, 1, 2])

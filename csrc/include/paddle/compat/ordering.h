@@ -22,6 +22,14 @@ void sort_runs(const T *keys, int64_t *order, int64_t count, int64_t size, bool 
   }
 }
 
+// Older sources give argmax a dtype's number in a program: 2 for int32, and 3 for int64.
+struct IndexType {
+  IndexType(DataType dtype) : dtype(dtype) {}
+  IndexType(int number) : dtype(number == 2 ? DataType::INT32 : DataType::INT64) {}
+
+  DataType dtype;
+};
+
 // The first position along an axis at which x has its extreme, or else a NaN.
 template <class Extreme>
 Tensor position_of(const Tensor &given, int axis, bool keepdim, bool flatten, DataType dtype,
@@ -76,13 +84,13 @@ OPSDK_PD_LAZY std::tuple<Tensor, Tensor> topk(const Tensor &x, const Scalar &k =
 }
 
 OPSDK_PD_LAZY Tensor argmax(const Tensor &x, const Scalar &axis, bool keepdim = false,
-                            bool flatten = false, DataType dtype = DataType::INT64) {
-  return detail::position_of(x, axis.to<int>(), keepdim, flatten, dtype, max<>);
+                            bool flatten = false, detail::IndexType type = DataType::INT64) {
+  return detail::position_of(x, axis.to<int>(), keepdim, flatten, type.dtype, max<>);
 }
 
 OPSDK_PD_LAZY Tensor argmin(const Tensor &x, const Scalar &axis, bool keepdim = false,
-                            bool flatten = false, DataType dtype = DataType::INT64) {
-  return detail::position_of(x, axis.to<int>(), keepdim, flatten, dtype, min<>);
+                            bool flatten = false, detail::IndexType type = DataType::INT64) {
+  return detail::position_of(x, axis.to<int>(), keepdim, flatten, type.dtype, min<>);
 }
 
 }  // namespace experimental

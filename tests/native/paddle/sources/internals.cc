@@ -34,6 +34,7 @@ Tensor Internal(const Tensor &x, const std::string &name) {
     std::memcpy(workspace->ptr(), x.data(), workspace->size());
     return ex::assign(paddle::from_blob(workspace->ptr(), x.shape(), x.dtype()));
   }
+  if (name == "old_argmax") return ex::argmax(x, 0, false, false, 2);
   if (name == "randint") return ex::randint(-2, 3, {4000});
   if (name == "randperm") return ex::randperm(100, DataType::INT32);
   if (name == "uniform") return ex::uniform({4000}, DataType::FLOAT32, 2, 4, 7);
