@@ -8,8 +8,10 @@ from support import ROOT
 
 pytestmark = pytest.mark.once
 
-# These belong to objects of ctypes, and only happen to be names that some module defines too.
-OF_CTYPES = {
+# These belong to objects of ctypes or Paddle, and only happen to be names of some module's too.
+OF_LIBRARIES = {
+    "opsdk/frameworks/paddle/adapter.py": {"_offset"},
+    "opsdk/frameworks/paddle/host.py": {"_name"},
     "opsdk/native/paddle/module.py": {"_name"},
     "opsdk/native/paddle/registry.py": {"_name", "_inputs", "_outputs", "_attrs", "_inplace"},
 }
@@ -46,7 +48,7 @@ def trespasses(sources):
     own = {module: names(defined, source) for module, source in sources.items()}
     anyones = set().union(*own.values())
     found = {
-        module: (names(used, source) & anyones) - own[module] - OF_CTYPES.get(module, set())
+        module: (names(used, source) & anyones) - own[module] - OF_LIBRARIES.get(module, set())
         for module, source in sources.items()
     }
     return {module: names for module, names in found.items() if names}
