@@ -231,6 +231,8 @@ def check_layouts(test: OpTest) -> None:
     is_large = case.size >= (THREADED_SIZE if case.is_authors else 1024)
     if case.size <= 1 or (is_large and case.name is not None):
         return
+    if case.is_guess and not _walks_strides_itself(test):
+        return
     variants: dict[str, Callable[[HostArray], Array]] = {"sliced": layouts.ON_HOST["sliced"]}
     if not test.device.is_host:
         variants = {"offset": partial(layouts.at_an_offset, test.device)}
@@ -258,6 +260,12 @@ def check_layouts(test: OpTest) -> None:
         _check_strided_out(test)
     if case.is_bulky:
         raise Unchecked("so large an input is tried in other layouts without guard pages")
+
+
+def _walks_strides_itself(test: OpTest) -> bool:
+    """If opsdk does it for the kernel, attrs and unequal shapes can make no difference."""
+    chosen = test.registration
+    return chosen is not None and chosen.layout != "contiguous" and chosen.kernel.layout is None
 
 
 def _check_strided_out(test: OpTest) -> None:
