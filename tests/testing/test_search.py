@@ -193,3 +193,9 @@ def test_a_case_that_does_not_fit_the_op_is_refused(case, cause):
     op = declare(single(lambda x, k: k * x), attrs=["k: int = 2"]).Build()
     with pytest.raises(opsdk.errors.InvalidArgumentError, match=cause):
         check_op(op, cases=[case])
+
+
+def test_the_search_can_be_left_out_and_the_report_says_so():
+    wrong, right = UNARY["large"]
+    report = check_op(declare(single(wrong)).Build(), reference=right, search=False)
+    assert "other values and attrs: search=False" in str(report)

@@ -175,7 +175,7 @@ def _check_published(device: Device, name: str, op: Op, timeout: float) -> Itera
         yield Result(name, "unsupported", None, f"there is no kernel for {device.kind}")
         return
     try:
-        report = check_op(op, devices=[device], timeout=timeout)
+        report = check_op(op, devices=[device], timeout=timeout, search=False)
     except CheckError as error:
         report = error.report
     anywhere = DTypeSet(each for kernel in op.kernels for each in kernel.dtypes.names)

@@ -41,13 +41,15 @@ def check_op(
     skip: Iterable[str] = (),
     timeout: float = 60.0,
     progress: Progress | None = None,
+    search: bool = True,
 ) -> Report:
     """Check an op's values, gradients, inference, layouts, repeatability and memory safety.
 
     Return a report, or raise `CheckError` with what was found. Without `args`, the inputs are the
     op's examples, or else are generated; `kwargs` alone fixes the attrs of generated inputs.
     `devices`, `dtypes` and `cases` narrow what is tried, and `skip` names kinds of finding not to
-    look for. A step that takes more than `timeout` seconds is taken to hang.
+    look for. A step that takes more than `timeout` seconds is taken to hang. `search=False`
+    tries only the examples or the basic cases, which is quicker.
 
     ```python
     print(opsdk.testing.check_op(leaky_relu, reference=lambda x, alpha: np.maximum(x, alpha * x)))
@@ -120,6 +122,7 @@ def check_op(
             attrs=fixed,
             names=names,
             constants=constants,
+            searches=search and op.declaration.varies_examples,
             is_first=(device, dtype) in firsts,
             skip=skipped,
             repro=partial(repro, device, dtype),
@@ -227,8 +230,9 @@ def _limits(op: Op, sweeps: Sequence[Sweep], skipped: frozenset[str]) -> Iterato
     for device in dict.fromkeys(each.device for each in sweeps if not _may_fork(each)):
         why = "the checks cannot fork, so a hang or an untrapped crash would be the caller's too"
         yield Skip("hangs", why, str(device))
-    if first.given is None and not first.names and not op.declaration.varies_examples:
-        yield Skip("other values and attrs", "the examples have vary=False")
+    if first.given is None and not first.names and not first.searches:
+        why = "search=False" if op.declaration.varies_examples else "the examples have vary=False"
+        yield Skip("other values and attrs", why)
     if first.given is None and op.declaration.examples is not None:
         yield Skip("other shapes", "the examples give them")
     if first.given is not None:

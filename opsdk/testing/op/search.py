@@ -59,6 +59,7 @@ _WITH_A_SETTING = ("thresholds", "halves", "zeros", "sunken", "hundreds", "nan")
 
 _IGNORED = -100  # The label that PyTorch and Paddle pass over.
 _BEST_SIZE = 72
+_SMALL = 1 << 11
 _MOST_STARTS = 4
 _MOST_COMBINATIONS = 24
 _MOST_FLAVOURED_SETTINGS = 8
@@ -131,7 +132,7 @@ class Search:
             is_plain = (
                 name.example is None and not name.settings and set(name.words) <= {"positive"}
             )
-            if self._verdicts[name] and (case.is_authors or (is_plain and case.size <= 1 << 11)):
+            if self._verdicts[name] and (case.is_authors or (is_plain and case.size <= _SMALL)):
                 self._accepted.append(case)
         return self._verdicts[name]
 
@@ -150,7 +151,10 @@ class Search:
             yield from _UNEQUAL_THIRD[: 2 if self._rows else None]
 
     def _starts(self, kind: Callable[[Case], object]) -> list[Case]:
-        """Of each kind of case that the op took, the one best suited to being varied."""
+        """Of each kind of case that the op took, the one best suited to being varied.
+
+        A large one is dear, so it serves only if there is no other.
+        """
 
         def unfitness(case: Case) -> tuple[bool, bool, float]:
             assert case.name is not None
@@ -165,7 +169,8 @@ class Search:
         best: dict[object, Case] = {}
         for case in sorted(self._accepted, key=unfitness):
             best.setdefault(kind(case), case)
-        return list(best.values())[:_MOST_STARTS]
+        ranked = list(best.values())[:_MOST_STARTS]
+        return ranked[:1] + [case for case in ranked[1:] if case.size <= _SMALL]
 
     def _settings(self) -> list[Name]:
         """Try each setting alone, and then those that were taken together. Return the cases that

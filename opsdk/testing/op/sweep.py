@@ -71,6 +71,8 @@ class Sweep:
     """Those that the caller has fixed for generated cases."""
     names: Sequence[Name] | None
     constants: Constants
+    searches: bool
+    """Whether the caller and the author let it go beyond the basic cases."""
     is_first: bool
     """Whether no earlier sweep runs the very same code. Only then is it searched and probed."""
     skip: frozenset[str]
@@ -166,7 +168,7 @@ class _Run:
 
     def _is_worth_searching(self) -> bool:
         sweep = self._sweep
-        if not (sweep.is_first and sweep.op.declaration.varies_examples):
+        if not (sweep.is_first and sweep.searches):
             return False
         if not self._has_run and self._is_unsupported:
             return False
