@@ -94,10 +94,11 @@ def _widest(forward: OpTest) -> _Forward:
         test = replace(forward, case=replace(forward.case, inputs=inputs))
         if precision.eps >= own:
             return _Forward(test.run_directly, inputs, forward.outputs)
-        outputs = (
-            test.run_directly(inputs) if test.case.is_bulky else test.run(inputs, sanitized=True)
-        )
-        return _Forward(test.run_directly, inputs, outputs)
+        if not test.case.is_bulky:
+            return _Forward(test.run_directly, inputs, test.run(inputs, sanitized=True))
+        # The sanitizer and a device's own memory would each take several more copies.
+        test = replace(test, device=test.baseline or test.device)
+        return _Forward(test.run_directly, inputs, test.run_directly(inputs))
 
     def reference_in(precision: Limits) -> _Forward:
         assert forward.reference is not None
