@@ -34,7 +34,7 @@ def _standard(name: str, library: Library, *operands: Array) -> Array:
 
 def _where(library: Library, condition: Array, yes: Array, no: Array) -> Array:
     """Either side may be a number."""
-    dtype = library.dtype_of(no if isinstance(yes, int | float) else yes)
+    dtype = library.dtype_of(yes if hasattr(yes, "dtype") else no)
     sides = (library.scalar(it, dtype) if isinstance(it, int | float) else it for it in (yes, no))
     return library.xp.where(condition, *sides)
 

@@ -159,3 +159,9 @@ def test_an_op_with_no_inputs_is_run_on_the_host():
     op = builder.SetInferDtypeFn(lambda: np.int64).SetReferenceFn(lambda n: list(range(n))).Build()
     (place,) = check_op(op).passed
     assert place[0] == "cpu"
+
+
+def test_a_kernel_that_calls_erf_is_compared_with_its_decomposition_on_a_scalar():
+    op = declare(opsdk.elementwise("out = erf(x / 2);")).Build()
+    report = check_op(op, devices="cpu", dtypes="float64", cases="scalar")
+    assert "decomposition" not in str(report)

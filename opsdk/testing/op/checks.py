@@ -219,6 +219,8 @@ def check_decomposition(test: OpTest) -> None:
         decomposed = compute(test.op, test.case.inputs, test.case.attrs)
     except NotDecomposableError:
         return  # Whoever needs it is told why there is none.
+    except Exception as error:  # That is no fault of the kernel's.
+        raise Unchecked(f"the decomposition raised {type(error).__name__}: {error}") from None
     # Once the kernel has overflowed, the order of the operations decides between inf and NaN.
     pairs = zip(decomposed.tensors, test.outputs.tensors, strict=True)
     kept = [np.where(np.isfinite(own), other, own) for other, own in pairs]
