@@ -214,8 +214,12 @@ class RaceDetector:
                 self._devices.setdefault(what, _Progress()).tick = next(self._ticks)
 
 
+class StreamRaceError(SanitizerError):
+    """A race that a wait would mend, and not a change to a kernel's loops."""
+
+
 def _race(tensor: Buffer, first: _Access, second: _Access) -> SanitizerError:
-    error = SanitizerError(
+    error = StreamRaceError(
         f"two streams race for a {tensor.dtype} {tensor.shape} tensor.\n"
         f"  first:  {first}\n"
         f"  second: {second}\n"

@@ -53,6 +53,8 @@ def mapped(library: Library, node: Node, *operands: Array) -> Array:
             )
     if source.kind in "iu" and op in _Integers.RULES:
         value = _Integers.RULES[op](_Integers(library, source), *operands)
+    elif node.is_real and op in ("+", "-", "*", "/"):
+        value = library.arithmetic(_OPERATORS[op], *operands)
     elif op in _OPERATORS:
         value = _OPERATORS[op](*operands)
     else:

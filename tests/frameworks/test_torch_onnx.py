@@ -8,10 +8,11 @@ import pytest
 import torch
 from onnxscript import opset18
 
+import opsdk
 from frameworks import zoo
 from frameworks.torch_model import Calling, layer_inputs, layers, moments
 from opsdk.frameworks.torch import register
-from support import ROOT
+from support import ROOT, make_op
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:# The axis name")]
 close = torch.testing.assert_close
@@ -49,6 +50,13 @@ def test_a_layer_runs_at_other_batch_sizes(name):
     for rows in 1, 7:
         inputs = layer_inputs(rows)[name]
         close(run(*inputs), [op(*inputs)])
+
+
+@pytest.mark.slow
+def test_a_constant_that_is_nearly_0_or_1_is_kept():
+    op = make_op(opsdk.elementwise("out = x * 1.000001f + 1e-12f;"))
+    x = torch.tensor([0.0, 1.0])
+    close(exported(Calling(op), (x,))(x), [op(x)], rtol=0, atol=0)
 
 
 @pytest.mark.slow

@@ -46,6 +46,18 @@ def test_the_line_in_a_finding_reproduces_it(name):
     assert caught.value.findings == [finding]
 
 
+def test_a_kernel_whose_own_streams_race_is_nondeterministic():
+    def kernel(x):
+        with x.device.stream():
+            doubled = opsdk.ops.sum([x, x])
+        return opsdk.ops.sum([doubled, x])
+
+    op = opsdk.build_op("triple").Inputs(["X"]).Outputs(["Out"])
+    op = op.SetKernelFn(kernel, device="npu").Build()
+    (finding,) = findings(op, devices="npu", dtypes="float32", cases="18")
+    assert (finding.kind, "two streams race" in finding.message) == ("nondeterministic", True)
+
+
 def test_a_bug_in_one_dtype_is_laid_at_that_dtype():
     assert {each.dtype for each in findings(KERNELS["float16_only"].broken())} == {"float16"}
 

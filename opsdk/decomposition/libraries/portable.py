@@ -77,6 +77,9 @@ class Library:
     def scalar(self, number: object, dtype: DType) -> Array:
         return self.xp.full((), number, dtype=self.native(dtype), device=self.device)
 
+    def arithmetic(self, operator: Callable[..., Array], a: Array, b: Array) -> Array:
+        return operator(a, b)
+
     def arange(self, count: Size) -> Array:
         return self.xp.arange(count, dtype=self.native(self.held(INDEX)), device=self.device)
 

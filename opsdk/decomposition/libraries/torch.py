@@ -66,6 +66,13 @@ class Torch(Library):
             total, exponent = total * self.scalar(2.0**step, DOUBLE), exponent - step
         return total
 
+    def arithmetic(self, operator: Callable[..., Array], a: Array, b: Array) -> Array:
+        """The exporter would drop `+ 1e-12` or `* 1.000001`, if that number were 0-d."""
+        if not self._is_for_onnx:
+            return operator(a, b)
+        result = operator(*(each if each.ndim else each.reshape(1) for each in (a, b)))
+        return result if a.ndim or b.ndim else result.reshape(())
+
     def arange(self, count: Size) -> Array:
         return torch.arange(count, device=self.device)
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from opsdk.debug.evidence import probing
+from opsdk.debug.races import StreamRaceError
 from opsdk.debug.rerun import Rerun
 from opsdk.declare.kernel import MissingKernelError, Registration, select
 from opsdk.dtypes import FLOATING, DType, HostArray
@@ -98,6 +99,8 @@ class OpTest(Rerun):
         if isinstance(error, OpError):
             is_own = error.subject in (None, self.op.name)
             text = error.reason if is_own else f"{error.subject}: {error.reason}"
+        if isinstance(error, StreamRaceError):
+            return Flaw("nondeterministic", text)
         if isinstance(error, SanitizerError):
             return Flaw(_FINDING_KINDS.get(error.kind, error.kind), text, error.slot, error.element)
         if isinstance(error, OutOfRangeError) and self._has_no_index_to_blame():
