@@ -159,7 +159,7 @@ def test_complex_tangents_follow_jaxs_convention():
 
 @pytest.mark.parametrize("mix", [slope, lambda f: jax.jit(jax.jacfwd(f)), jax.hessian])
 def test_an_op_that_lacks_a_second_order_is_told_what_to_add(mix):
-    wanted = r"multiply: forward mode .* SetGradOp, .* to \[Grad\(Grad\(.Out.\)\)\]"
+    wanted = r"multiply: .* forward mode .* SetGradOp, .* to \[Grad\(Grad\(.Out.\)\)\]"
     with pytest.raises(UnimplementedError, match=wanted):
         mix(lambda x: zoo.multiply(x, x))(floats(2))
     with pytest.raises(UnimplementedError, match=r"reverse: .* no grad op"):

@@ -124,7 +124,7 @@ def test_load_order_settles_no_tie(site):
     assert "from the plugin early, and the Python kernel <lambda> from the plugin late" in message
 
 
-OWN = ["cpu", "npu", "standard", "xpu"]
+OWN = ["cpu", "gpu", "npu", "standard", "xpu"]
 
 
 def working(*names):

@@ -102,6 +102,6 @@ def test_a_tensor_array_is_a_list_with_unset_slots():
 def test_devices_go_by_name():
     assert list(map(str, opsdk.devices()))[:5] == NAMES
     assert opsdk.device("npu") is opsdk.device("npu:0") is not opsdk.device("npu:1")
-    for name in "npu:2", "gpu", "npu:-1", "NPU", "":
+    for name in "npu:2", "cuda", "npu:-1", "NPU", "":
         with pytest.raises(ValueError, match="the devices are cpu, npu:0"):
             opsdk.device(name)
