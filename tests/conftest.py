@@ -39,8 +39,11 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_build_cache(tmp_path_factory):
-    os.environ["OPSDK_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+def _private_build_cache(tmp_path_factory, request):
+    """The workers of one run share it, so that each kernel is built once."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if hasattr(request.config, "workerinput") else own
+    os.environ["OPSDK_CACHE_DIR"] = str(folder / "cache")
 
 
 @pytest.fixture(params=["cpu", "npu", "xpu"])

@@ -88,6 +88,12 @@ def require(*programs):
             missing(program)
 
 
+def require_nvcc():
+    """CI does not install it, as it is far too large."""
+    if not shutil.which("nvcc"):
+        pytest.skip("this test needs nvcc, which is not installed")
+
+
 def require_runtime(compiler, *flags):
     """A compiler may be installed without the libraries of its sanitizers or of OpenMP."""
     require(compiler)

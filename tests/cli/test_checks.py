@@ -59,6 +59,7 @@ def test_check_takes_a_file_or_a_module_and_fails_if_any_op_does(tmp_path):
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "1 of 1 ops passed")
 
 
+@pytest.mark.slow
 def test_check_learns_the_dtypes_of_paddle_sources_and_holds_them_to_the_rules(tmp_path):
     (tmp_path / "ops.cc").write_text(PADDLE_OPS)
     done = check(tmp_path, "ops.cc", "--json", "--device", "cpu", "--device", "npu")

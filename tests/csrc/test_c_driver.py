@@ -9,7 +9,7 @@ import pytest
 
 from support import require, require_runtime, run
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"

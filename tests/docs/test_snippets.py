@@ -19,7 +19,12 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def with_marks(page):
+    is_slow = page.stem in ("frameworks", "paddle", "porting")
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("page", list(map(with_marks, PAGES)))
 def test_a_pages_snippets_print_what_it_shows(page, tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")  # As at the root of a clone.
     done = run_python(RUNNER, page, cwd=tmp_path, check=False)

@@ -65,9 +65,7 @@ def shard_shape(array):
     return array.sharding.shard_shape(array.shape)
 
 
-@pytest.mark.parametrize(
-    "name", ["rms_norm", pytest.param("cross_entropy", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", ["rms_norm", "cross_entropy"])
 def test_a_layers_rows_stay_on_their_shards(mesh, name):
     layer = LAYERS[name]
     pairs = zip(layer.inputs(4), layer.shapes, strict=True)
@@ -87,7 +85,6 @@ def test_the_c_kernel_serves_each_shard(mesh):
     assert re.search(r'f32\[4,3\]\S* custom-call.*custom_call_target="opsdk"', text)
 
 
-@pytest.mark.slow
 def test_a_weight_may_be_split_along_one_axis_and_shared_along_another(kind, run):
     mesh = mesh_of(kind, a=3, b=2)
     x, weight = put(mesh, floats(6, 6, 6), "b", "a"), put(mesh, floats(6, 6, seed=1), "a")
@@ -121,7 +118,6 @@ def test_rows_that_do_not_divide_among_the_devices_are_not_padded():
         assert values(function(jnp.arange(3.0))) == [2, 4, 6]
 
 
-@pytest.mark.slow
 def test_every_form_keeps_its_shards(mesh, run):
     def function(x, y):
         grads = jax.grad(lambda x, y: zoo.multiply(zoo.multiply(x, y), 2.0).sum(), (0, 1))(x, y)
@@ -133,7 +129,6 @@ def test_every_form_keeps_its_shards(mesh, run):
     assert_close(run(function)(x, y), on_one_device(function, x, y))
 
 
-@pytest.mark.slow
 def test_forward_mode_keeps_the_shards(mesh, run):
     def slope(function, *inputs):
         return jax.jvp(function, inputs, (inputs[0] ** 2, inputs[1]))[1]
@@ -145,7 +140,6 @@ def test_forward_mode_keeps_the_shards(mesh, run):
 
 
 @pytest.mark.parametrize("name", ["rowwise", "c_kernel"])
-@pytest.mark.slow
 def test_a_batch_keeps_its_shards_whatever_its_c_kernel_is(mesh, run, name):
     def loss(x, weight):
         if name == "rowwise":
@@ -210,7 +204,6 @@ def test_shard_map_sums_a_shared_weights_gradient(mesh):
     assert_close(jax.jit(rms_norm.value_and_grad(mapped))(*inputs), expected)
 
 
-@pytest.mark.slow
 def test_both_modes_pass_through_a_batch_of_shard_maps_that_is_itself_sharded():
     def derivatives(function, *inputs):
         mapped = jax.shard_map(function, in_specs=(P("a"), P()), out_specs=P("a"))

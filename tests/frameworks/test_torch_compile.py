@@ -45,6 +45,7 @@ def assert_acts_like(block, function, rows):
 
 @pytest.mark.once
 @pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"], indirect=True)
+@pytest.mark.slow
 def test_one_graph_serves_every_batch_size(backend):
     block, counter = Block(), CompileCounterWithBackend(backend)
     function = compiled(block, counter, dynamic=True)
@@ -202,7 +203,7 @@ def test_an_exported_program_keeps_the_op_and_its_dynamic_batch(strict):
     close(*(torch.autograd.grad(each(x).sum(), x) for each in (module, block.native)))
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_a_script_that_starts_compiled_is_not_served_an_old_grad_op_from_the_cache():
     script = """
         import os

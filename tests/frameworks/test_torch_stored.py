@@ -13,7 +13,7 @@ from opsdk.frameworks.identity import declaration_digest
 from opsdk.frameworks.torch import register
 from support import make_op, require_runtime, run_python, values
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.slow
 
 PACK = """
 import os

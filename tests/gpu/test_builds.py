@@ -7,7 +7,7 @@ import opsdk
 from opsdk.errors import CompileError, FatalError, UnimplementedError
 from opsdk.native.build.nvcc import host_flags, opinion_of
 from opsdk.testing import CheckError, check_op
-from support import make_op, require
+from support import make_op, require_nvcc
 
 pytestmark = pytest.mark.once
 
@@ -126,7 +126,7 @@ def test_of_nvccs_flags_only_macros_and_paths_are_kept():
     ],
 )
 def test_nvcc_is_asked_what_the_hosts_compiler_cannot_tell(tmp_path, before, verdict, reason):
-    require("nvcc")
+    require_nvcc()
     folder = tmp_path / "a $b"
     kernel = write(folder, "*out = value()", before, flags=["-DVALUE=(6 * 7)"], include_dirs=folder)
     assert answer(kernel) == 42
@@ -142,7 +142,7 @@ def test_with_no_nvcc_its_opinion_is_unknown(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_what_nvcc_refuses_is_a_finding(tmp_path):
-    require("nvcc")
+    require_nvcc()
     op = make_op(write(tmp_path, "*out = value()", "int value() { return 42; }"))
     with pytest.raises(CheckError) as raised:
         check_op(op, args=[np.int64(0)], reference=lambda x: x + 42)

@@ -17,7 +17,7 @@ for device in "cpu", "npu", "xpu", "gpu":
 
 def check(environment):
     printed = environment.run("python", "-c", STANDARD_OPS, compiler=False)
-    assert printed == "[True, False, True, False] 4\n" * 3
+    assert printed == "[True, False, True, False] 4\n" * 4
     assert "needs a C compiler" in environment.run("opsdk", "info", compiler=False)
     assert "30 of 30" in environment.run("python", ROOT / "docs/examples/demo.py")
 

@@ -109,7 +109,7 @@ def test_no_op_keeps_a_temporary_the_size_of_its_output(case, device):
     assert peak < result.nbytes * (0.25 if case == "sum in place" else 1.25)
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_memory_stays_flat_over_100000_calls_with_ever_changing_shapes():
     code = """
         import numpy as np, opsdk

@@ -32,7 +32,7 @@ def test_no_layout_is_copied(layout):
     assert peak < x.nbytes / 20
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_ops_reach_past_2_to_the_31_elements(simulated):
     period = np.arange(251, dtype=np.uint8)
     count = 2**31 // 251 + 2

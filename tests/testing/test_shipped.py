@@ -19,6 +19,7 @@ def test_each_backend_conforms_with_every_standard_op(device):
 
 
 @pytest.mark.parametrize("name", ["swiglu", "rms_norm", "nms", "sequence_pool", "adam"])
+@pytest.mark.slow
 def test_each_example_passes(name):
     assert "1 of 1 ops passed" in run_python("-m", "opsdk", "check", EXAMPLES / f"{name}.py").stdout
 

@@ -34,7 +34,7 @@ def test_opsdk_check_learns_the_dtypes_and_finds_each_fault(sources):
     assert passed == {(device, "float32") for device in ("cpu", "npu:0", "xpu:0")}
 
 
-@pytest.mark.filterwarnings("ignore:rows. the sanitizer has not checked races")
+@pytest.mark.filterwarnings("ignore:.* the sanitizer has not checked races")
 def test_the_sanitizer_passes_sound_ops_and_reports_an_undeclared_write(habits, device):
     x = opsdk.to_tensor(X.copy(), device)
     with opsdk.sanitize():

@@ -9,7 +9,7 @@ import pytest
 import opsdk
 from opsdk import errors, to_tensor
 from opsdk.native.cuda import ask_nvcc
-from support import ROOT, assert_same_bits, require, run_python, values
+from support import ROOT, assert_same_bits, require_nvcc, run_python, values
 
 pytestmark = pytest.mark.once
 
@@ -156,7 +156,7 @@ def test_a_framework_knows_an_op_by_the_same_identity_with_or_without_its_cu(squ
 
 @pytest.mark.slow
 def test_nvcc_takes_the_header_so_its_opinion_is_of_the_source(load):
-    require("nvcc")
+    require_nvcc()
     halves = """
         #include "paddle/extension.h"
         __global__ void Halves(paddle::float16* x, paddle::bfloat16* y, paddle::complex64* z) {

@@ -194,7 +194,7 @@ IN_PADDLE = """
 """
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_real_paddle_gives_the_same_outputs_and_gradients(portable, sources, tmp_path):
     x, w, bias, grad = arrays = [
         np.random.default_rng(0).normal(size=shape) for shape in [(2, 3), (3, 3), (3,), (5, 3)]

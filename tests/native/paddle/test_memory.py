@@ -42,7 +42,7 @@ def test_nothing_leaks_over_100_000_calls_of_which_half_fail(habits, sources):
     assert device_bytes == 0
 
 
-@pytest.mark.once
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "runtime", "flags"),
     [
