@@ -53,7 +53,7 @@ class Nest:
     stores: list[Store] = field(default_factory=list)
     provides: dict[Node, Buffer] = field(default_factory=dict)
     share: int = 0
-    """Its eighths of the row's work. So much of a later row is best fetched meanwhile."""
+    """How many eighths of a block of a later row to fetch, for each block that it computes."""
 
 
 class Recurrence(NamedTuple):
@@ -299,7 +299,9 @@ def _share_out(nests: Sequence[Nest], work: Mapping[Nest, int]) -> None:
     flat = [it for it in nests if len(it.axes) == 1 and not it.is_serial]
     ends = [0, *accumulate(work[nest] + len(nest.stores) for nest in flat)]
     for nest, (start, end) in zip(flat, pairwise(ends), strict=True):
-        nest.share = round(8 * end / ends[-1]) - round(8 * start / ends[-1])
+        # A loop that writes two parts of a row at once has only half as many blocks.
+        parts = max(Counter(store.buffer for store in nest.stores).values(), default=1)
+        nest.share = parts * (round(8 * end / ends[-1]) - round(8 * start / ends[-1]))
 
 
 def loops_of(check: Check) -> Axes:

@@ -17,7 +17,7 @@ PEERS_HELD_TO = {
     "baseline": {
         "ATEN_CPU_CAPABILITY": "default",
         "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4 AVX512_ICL AVX512_SPR",
-        "XLA_FLAGS": "--xla_cpu_max_isa=SSE4_2",
+        "XLA_FLAGS": "--xla_cpu_max_isa=AVX",  # Held to less, it cannot add float16.
     },
 }
 
