@@ -175,8 +175,12 @@ def _storage_type(dtype: DType) -> str:
     return traits(dtype).c_type
 
 
+def computed_dtype(dtype: DType) -> DType:
+    return as_dtype("float32") if dtype in HALF else dtype
+
+
 def compute_type(dtype: DType) -> str:
-    return "float" if dtype in HALF else traits(dtype).c_type
+    return traits(computed_dtype(dtype)).c_type
 
 
 def slot_dtype(slot: Slot, dtypes: Sequence[DType], types: Types) -> DType:

@@ -12,9 +12,9 @@ from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema
 from opsdk.dtypes import traits
 from opsdk.native import codegen
-from opsdk.native.codegen import Types, compute_type
+from opsdk.native.codegen import Types, compute_type, computed_dtype
 from opsdk.native.element import Rows, parameters_of
-from opsdk.native.row_program import computed_dtype, interface_of
+from opsdk.native.row_program import interface_of
 from opsdk.native.snippet import Snippet
 
 _PLAIN_ROW = """\

@@ -3,8 +3,8 @@
 from opsdk.compiler.abreast import gains_abreast
 from opsdk.compiler.interface import Access
 from opsdk.native import codegen
+from opsdk.native.codegen import computed_dtype
 from opsdk.native.row_code import RowCode
-from opsdk.native.row_program import computed_dtype
 
 _FRAME = """\
 #define OPSDK_OPERANDS {operands}

@@ -16,15 +16,11 @@ from opsdk.declare.gradient import Gradient
 from opsdk.declare.rows import RowSignature
 from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Slot
-from opsdk.dtypes import HALF, DType, as_dtype
+from opsdk.dtypes import DType, as_dtype
 from opsdk.native import codegen
-from opsdk.native.codegen import Types
+from opsdk.native.codegen import Types, computed_dtype
 from opsdk.native.element import parameters_of
 from opsdk.native.snippet import Snippet
-
-
-def computed_dtype(dtype: DType) -> DType:
-    return as_dtype("float32") if dtype in HALF else dtype
 
 
 def interface_of(schema: Schema, types: Types, rows: RowSignature | None) -> Interface:

@@ -1,6 +1,5 @@
 """PyTorch. Its operations are chosen to leave sizes symbolic, and for ONNX to have them."""
 
-import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -9,27 +8,15 @@ import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from opsdk.call.torch_symbols import SYMBOLS, hashable_sizes
 from opsdk.compiler.c_types import DOUBLE, FLOAT, INDEX, converted
 from opsdk.compiler.tensors import Kind
 from opsdk.decomposition.libraries.portable import Array, Library, Size, is_one
 from opsdk.dtypes import HALF, DType
 
-_SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 # The exporter has no translation of these, or one that is wrong near 0.
 _NOT_IN_ONNX = ("atan2", "copysign", "expm1", "hypot", "lgamma", "log1p")
 _SAFE_EXPONENT = 100
-_salts = itertools.count(1 << 41)
-
-
-class _HashableSize(torch.SymInt):  # type: ignore[misc]
-    """A symbol that can go in a set. Those of one call hash alike, and so get compared."""
-
-    def __init__(self, size: torch.SymInt, salt: int) -> None:
-        super().__init__(size.node)
-        self._salt = salt
-
-    def __hash__(self) -> int:
-        return self._salt
 
 
 class Torch(Library):
@@ -95,14 +82,11 @@ class Torch(Library):
         return torch.sym_max(a, b)
 
     def number_type(self, value: object) -> type | None:
-        return _SYMBOLS.get(type(value))
+        return SYMBOLS.get(type(value))
 
     def plannable(self, shapes: Sequence[Sequence[Size]]) -> list[tuple[Size, ...]]:
-        salt = next(_salts)
-        return [
-            tuple(it if isinstance(it, int) else _HashableSize(it, salt) for it in shape)
-            for shape in shapes
-        ]
+        hashable = hashable_sizes()
+        return [tuple(it if isinstance(it, int) else hashable(it) for it in own) for own in shapes]
 
     @property
     def may_differentiate(self) -> bool:

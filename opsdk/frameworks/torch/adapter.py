@@ -11,6 +11,7 @@ from torch.autograd.graph import increment_version
 
 from opsdk.call.op import Op, grad_chain
 from opsdk.call.plugins import leaves
+from opsdk.call.torch_symbols import SYMBOLS
 from opsdk.declare.attrs import Attr
 from opsdk.dtypes import DType, HostArray
 from opsdk.errors import InvalidArgumentError, InvalidTypeError, named_errors
@@ -19,7 +20,7 @@ from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch import autograd, decomposed, proxies, tensors
 from opsdk.frameworks.torch.library import output_slots
 from opsdk.frameworks.torch.namespace import Namespace
-from opsdk.frameworks.torch.symbols import SYMBOLS, as_tensors, specialised
+from opsdk.frameworks.torch.symbols import as_tensors, specialised
 from opsdk.runtime.flat import Flat
 
 

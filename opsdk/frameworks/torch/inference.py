@@ -1,6 +1,5 @@
 """An op's outputs, for tensors that have no values and whose sizes may be symbols."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from opsdk.call.plan import Plan
+from opsdk.call.torch_symbols import hashable_sizes
 from opsdk.errors import InvalidArgumentError
 from opsdk.frameworks.pure import PureCall
 from opsdk.frameworks.torch.tensors import dtype_of
@@ -18,19 +18,6 @@ from opsdk.runtime.shapes import Spec
 
 _MOST_ASSUMPTIONS = 64
 _ORDINARY_SIZE = 2
-
-_salts = itertools.count(1 << 40)
-
-
-class _Size(torch.SymInt):  # type: ignore[misc]
-    """A symbol that can go in a set. Those of one inference hash alike, and so get compared."""
-
-    def __init__(self, node: object, salt: int) -> None:
-        super().__init__(node)
-        self._salt = salt
-
-    def __hash__(self) -> int:
-        return self._salt
 
 
 def _map_symbols(function: Callable[[torch.SymInt], object], value: object) -> Any:
@@ -63,8 +50,7 @@ def plan_for(call: PureCall, tensors: Sequence[torch.Tensor]) -> Plan:
 
 
 def _plan_symbolically(call: PureCall, specs: list[Spec]) -> Plan:
-    salt = next(_salts)
-    plan = call.plan(_map_symbols(lambda size: _Size(size.node, salt), specs), is_symbolic=True)
+    plan = call.plan(_map_symbols(hashable_sizes(), specs), is_symbolic=True)
     # No other call shares a symbolic plan.
     plan.outputs = plan.outputs.map(partial(_map_symbols, lambda size: torch.SymInt(size.node)))
     return plan

@@ -6,10 +6,9 @@ import torch
 
 from opsdk.call import losses
 from opsdk.call.op import Op
+from opsdk.call.torch_symbols import SYMBOLS
 from opsdk.frameworks.torch.tensors import dtype_of, torch_dtype
 from opsdk.runtime.numbers import number_as_array
-
-SYMBOLS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 
 
 def specialised(value: Any) -> Any:
