@@ -5,16 +5,16 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from opsdk.declare.declaration import Declaration
 from opsdk.declare.gradient import Gradient, Origin
 from opsdk.declare.inference import Inference
 from opsdk.declare.kernel import DerivableKernel, Registration
 from opsdk.declare.schema import Schema
 from opsdk.declare.slots import Grad, Slot
-from opsdk.dtypes import FLOATING, HALF
+from opsdk.dtypes import FLOATING, HALF, as_dtype
 from opsdk.errors import InvalidArgumentError
+from opsdk.runtime.flat import Flat
+from opsdk.runtime.shapes import Spec
 
 _REAL = FLOATING | HALF
 
@@ -91,13 +91,13 @@ def _gradient_slot(slot: Slot, taken: set[str]) -> Slot:
 
 def _integer_outputs(declaration: Declaration) -> set[int]:
     """Ask the dtype function which outputs hold integers when the inputs do not."""
-    schema, function = declaration.schema, declaration.inference.dtype_fn
-    if function is not None and not function.attrs:
-        dtypes = [
-            schema.fixed_dtypes.get(n, np.dtype("float32")) for n in range(len(schema.inputs))
-        ]
+    schema, likely = declaration.schema, as_dtype("float32")
+    specs = (Spec(schema.fixed_dtypes.get(n, likely), ()) for n in range(len(schema.inputs)))
+    inputs = Flat.of(
+        [it] if slot.vec else it for slot, it in zip(schema.inputs, specs, strict=True)
+    )
+    if declaration.inference.dtype_fn and not declaration.inference.dtype_fn.attrs:
         with suppress(Exception):  # It may refuse these. All its outputs are then seeded.
-            answer = function(dtypes, {})
-            listed = answer if isinstance(answer, list | tuple) else [answer] * len(schema.outputs)
-            return {index for index, dtype in enumerate(listed) if dtype not in _REAL}
+            said = declaration.inference.said_dtypes(inputs, {})
+            return {index for index, dtype in said.items() if dtype not in _REAL}
     return set()

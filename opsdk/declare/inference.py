@@ -121,6 +121,15 @@ class Inference:
             self.rows.check_outputs(self.schema, inputs, Flat.of(outputs))
         return Flat.of(outputs)
 
+    def said_dtypes(self, inputs: Flat[Spec], attrs: Mapping[str, object]) -> dict[int, object]:
+        """Return by output what the dtype function says of it, or of a Vec's first tensor."""
+        answers = enumerate(self._ask(self.dtype_fn, "dtype", inputs, attrs))
+        return {
+            index: answer[0] if isinstance(answer, list | tuple) else answer
+            for index, answer in answers
+            if answer is not _UNSAID
+        }
+
     def _ask(
         self,
         fn: SlotFunction | None,

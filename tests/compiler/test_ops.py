@@ -91,3 +91,10 @@ def test_an_elementwise_gradient_follows_a_vec_an_optional_and_attrs():
 def test_an_update_in_place_has_a_gradient_by_either_name(body):
     op = declare(opsdk.elementwise(body)).SetInplaceMap({"X": "Out"}).DeriveGrad().Build()
     np.testing.assert_array_equal(op.grad_op(np.array([1.0, 3.0]), np.ones(2)), [2, 6])
+
+
+def test_an_integer_output_takes_no_gradient_when_the_input_is_a_vec():
+    body = "for (int k = 0; k < x_size; ++k) out += x[k];\nis_big = out > 9;"
+    builder = declare(opsdk.elementwise(body), [opsdk.Vec("X")], ["Out", "IsBig"])
+    op = builder.SetInferDtypeFn(lambda x: [x[0], "int32"]).DeriveGrad().Build()
+    np.testing.assert_array_equal(op.grad_op([np.ones(1), np.ones(1)], [3.0]), [[3], [3]])
