@@ -37,13 +37,12 @@ INLINE void check_plain_access(uintptr_t address, size_t size, int how, uintptr_
   const region *where = sites[index].last_region;
   if (sites[index].address == caller && order.is_parallel) {
     const size_t offset = address - where->memory.start;
-    if (offset < where->memory.bytes && offset + size <= where->memory.bytes) {
-      if (where->flags & OPSDK_REGION_IGNORED) return;
-      if (where->planes[0] && size == (size_t)1 << where->shift && offset % size == 0 &&
-          !where->has_second_writes &&
-          (how == OPSDK_READS ? try_reading : try_writing)(where, offset / size,
-                                                           order.now | index << 1))
-        return;
+    if (offset < where->simple_bytes && size == (size_t)1 << where->shift && offset % size == 0) {
+      const stamp access = order.now | index << 1;
+      if ((how == OPSDK_READS ? try_reading : try_writing)(where, offset / size, access)) return;
+    } else if (where->flags & OPSDK_REGION_IGNORED && holds(where->memory, address) &&
+               holds(where->memory, address + size - 1)) {
+      return;
     }
   }
   check_access(address, size, how, caller);

@@ -19,7 +19,7 @@ static stretch *stretches;
 static size_t stretch_count, stretch_capacity;
 
 /* Times of the running block. Those left by an earlier block are too early to matter. */
-static stamp last_warp_barrier[MOST_THREADS / WARP_SIZE];
+static stamp last_warp_barriers[MOST_THREADS / WARP_SIZE];
 static stamp last_met[MOST_THREADS][WARP_SIZE]; /* each lane, at a barrier of part of a warp */
 static stamp acquired[MOST_THREADS], acquired_by_any, acquired_by_all;
 static bool has_met;
@@ -44,7 +44,7 @@ static bool make_room(void *array, size_t *capacity, size_t count, size_t itemsi
 
 void begin_order(void) {
   order = (ordering){.now = TICK};
-  memset(last_warp_barrier, 0, sizeof last_warp_barrier);
+  memset(last_warp_barriers, 0, sizeof last_warp_barriers);
   memset(acquired, 0, sizeof acquired);
   if (has_met) memset(last_met, 0, sizeof last_met);
   has_met = false;
@@ -95,6 +95,7 @@ void enter_thread(uint32_t index) {
   settle_races();
   order.thread = index % MOST_THREADS;
   order.now = present() | (stamp)order.thread << THREAD_SHIFT;
+  order.last_warp_barrier = last_warp_barriers[order.thread / WARP_SIZE];
 }
 
 void pass_block_barrier(void) {
@@ -104,11 +105,11 @@ void pass_block_barrier(void) {
 
 void pass_warp_barrier(uint32_t warp, uint32_t lanes) {
   warp %= MOST_THREADS / WARP_SIZE;
-  order.is_intricate = true;
-  stamp now = tick(), known[WARP_SIZE] = {0};
-  if (lanes == UINT32_MAX) return (void)(last_warp_barrier[warp] = now);
+  stamp now = tick();
+  if (lanes == UINT32_MAX) return (void)(last_warp_barriers[warp] = now);
 
   /* Each lane that is here learns all that any of them knew. */
+  stamp known[WARP_SIZE] = {0};
   stamp(*met)[WARP_SIZE] = last_met + warp * WARP_SIZE;
   for (int lane = 0; lane < WARP_SIZE; ++lane) {
     if (!(lanes >> lane & 1)) continue;
@@ -118,7 +119,7 @@ void pass_warp_barrier(uint32_t warp, uint32_t lanes) {
   }
   for (int lane = 0; lane < WARP_SIZE; ++lane)
     if (lanes >> lane & 1) memcpy(met[lane], known, sizeof known);
-  has_met = true;
+  has_met = order.is_intricate = true;
 }
 
 static size_t tick_of(stamp time) { return (time - order.launch_start) >> TIME_SHIFT; }
@@ -137,7 +138,7 @@ void acquire(void) { acquired[order.thread] = acquired_by_any = present(); }
 bool is_intricately_before(stamp access) {
   uint32_t other = thread_of(access), warp = order.thread / WARP_SIZE;
   if (access >= order.block_start && other / WARP_SIZE == warp &&
-      (access < last_warp_barrier[warp] || access < last_met[order.thread][other % WARP_SIZE]))
+      access < last_met[order.thread][other % WARP_SIZE])
     return true;
   stamp own = acquired[order.thread], latest = own > acquired_by_all ? own : acquired_by_all;
   return latest >= order.block_start && access < latest && tick_of(access) < published_count &&

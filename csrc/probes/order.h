@@ -22,13 +22,14 @@ INLINE bool is_one_warp(stamp a, stamp b) { return thread_of(a ^ b) < WARP_SIZE;
 
 typedef struct {
   bool is_parallel, is_device;
-  bool is_intricate; /* whether anything but a block's barriers has ordered accesses */
+  bool is_intricate; /* whether anything but barriers of whole blocks and warps gave an order */
   uint32_t thread;
   int64_t block;
   stamp now; /* the time and the thread */
   stamp launch_start, block_start, last_barrier;
-  int trust; /* above zero, host code may touch a device's memory */
-  int locks; /* how many the running code holds */
+  stamp last_warp_barrier; /* of the running thread's whole warp */
+  int trust;               /* above zero, host code may touch a device's memory */
+  int locks;               /* how many the running code holds */
   opsdk_launch launch;
 } ordering;
 
@@ -56,7 +57,8 @@ int64_t block_of(stamp access);
 
 INLINE bool is_plainly_before(stamp access) {
   return access >= order.block_start &&
-         (access < order.last_barrier || thread_of(access) == order.thread);
+         (access < order.last_barrier || thread_of(access) == order.thread ||
+          (access < order.last_warp_barrier && is_one_warp(access, order.now)));
 }
 
 /* Whether an access of this launch is bound to come before what the running thread does now. */

@@ -154,7 +154,7 @@ INLINE void check_cell(region *where, size_t cell, uintptr_t address, size_t siz
     if (*second < horizon || is_atomic(write) < is_atomic(*second) ||
         (is_atomic(write) == is_atomic(*second) && *second >= order.block_start && !is_own))
       *second = write;
-    where->has_second_writes = true;
+    where->has_second_writes = true, where->simple_bytes = 0;
   }
   planes[WRITE][cell] = access;
 }
@@ -222,7 +222,7 @@ void check_access(uintptr_t address, size_t size, int how, uintptr_t caller) {
   if (size > where->memory.bytes - offset) size = where->memory.bytes - offset;
   int shift = __builtin_ctzl(offset | size | 1 << LARGEST_SHIFT);
   if ((!where->planes[0] || shift < where->shift) && !divide_into_cells(where, shift)) {
-    where->flags |= OPSDK_REGION_IGNORED, session->is_incomplete = true;
+    where->flags |= OPSDK_REGION_IGNORED, where->simple_bytes = 0, session->is_incomplete = true;
     return;
   }
   if (how & OPSDK_READS && where->flags & OPSDK_REGION_UNSET &&

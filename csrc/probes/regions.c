@@ -76,6 +76,7 @@ bool divide_into_cells(region *where, int shift) {
   }
   free_planes(where);
   where->shift = shift;
+  where->simple_bytes = where->has_second_writes ? 0 : where->memory.bytes >> shift << shift;
   for (int plane = 0; plane < PLANES; ++plane) where->planes[plane] = finer + plane * cells;
   return true;
 }

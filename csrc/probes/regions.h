@@ -18,6 +18,7 @@ typedef struct region {
   int flags;
   int shift; /* a cell is for 1 << shift bytes, which is the least that any access has taken */
   bool has_second_writes;
+  size_t simple_bytes;   /* those of its whole cells, until it has second writes */
   stamp *planes[PLANES]; /* NULL until the first access that must be remembered */
   size_t itemsize;
   char label[120];
