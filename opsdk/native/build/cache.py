@@ -117,6 +117,21 @@ def holds(recipe: Recipe) -> bool:
         return False
 
 
+def mark(recipe: Recipe) -> None:
+    """Mark a recipe's entry, until it is built anew. What that means is up to the caller."""
+    with suppress(UnavailableError, OSError):
+        (_private_folder() / f"{_key(recipe)}.mark").touch()
+
+
+def is_marked(recipe: Recipe) -> bool:
+    return holds(recipe) and (_private_folder() / f"{_key(recipe)}.mark").exists()
+
+
+def fill(recipe: Recipe) -> None:
+    with entry_for(recipe):
+        pass
+
+
 @contextmanager
 def entry_for(recipe: Recipe) -> Iterator[Built]:
     """What a recipe makes, built now unless it is in the cache. It may go when the block ends."""
@@ -210,6 +225,7 @@ def _build(recipe: Recipe, manifest: Path) -> Built:
         record = {"library": library.name, "digest": own, "inputs": inputs, "warnings": warnings}
         draft.write_text(json.dumps(record))
         fresh.replace(library)
+        manifest.with_suffix(".mark").unlink(missing_ok=True)
         # The digest of a file that was saved during the build may not be of what was compiled.
         if not any(_changed_between(path, started, draft.stat().st_ctime_ns) for path in inputs):
             draft.replace(manifest)

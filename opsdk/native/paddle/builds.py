@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -33,12 +33,10 @@ class Build:
     """A library, built when it is first needed, from the files as they were when it was loaded."""
 
     stored: Stored
-    flags: tuple[str, ...] = ()
 
     @cached_property
     def recipe(self) -> Recipe:
-        recipe = recipe_for(restore_recipe(self.stored))
-        return replace(recipe, flags=(*recipe.flags, *self.flags))
+        return recipe_for(restore_recipe(self.stored))
 
     @cached_property
     def contents(self) -> object:
@@ -95,17 +93,28 @@ class Builds(NamedTuple):
 
 
 def builds_of(plain: Stored | None, whole: Stored | None) -> Builds:
-    """Build only what it takes to learn the ops, from the sources without and with the CUDA."""
+    """Learn the ops, from the sources without and with the CUDA."""
     if whole is None:
         assert plain is not None
         return Builds((Build(plain),), None)
-    # This flag only gives it a place of its own in the cache, so a warm load need not fail again.
-    sole = Build(whole, ("-DOPSDK_PD_NEEDS_CUDA",))
-    if plain is not None and not cache.holds(sole.recipe):
+    cuda = Build(whole)
+    if plain is not None and not cache.is_marked(cuda.recipe):
         with suppress(CompileError):
-            if (cpp := Build(plain)).definitions():
-                return _with_cuda(cpp, Build(whole))
-    return Builds((sole,), sole)
+            if _definitions(cpp := Build(plain), meanwhile=cuda):
+                return _with_cuda(cpp, Build(whole))  # It finds its files when it is needed.
+        cache.mark(cuda.recipe)  # So a warm load need not fail again.
+    return Builds((cuda,), cuda)
+
+
+def _definitions(cpp: Build, *, meanwhile: Build) -> Mapping[Key, Definition]:
+    """If one has to be compiled, so is the other, whose errors wait until it is needed."""
+    if cache.holds(cpp.recipe):
+        return cpp.definitions()
+    from concurrent.futures import ThreadPoolExecutor  # Only a cold build pays for importing it.
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(cache.fill, meanwhile.recipe)
+        return cpp.definitions()
 
 
 def _with_cuda(cpp: Build, cuda: Build) -> Builds:

@@ -139,6 +139,15 @@ def test_cxx_that_needs_cudas_headers_loads_and_then_starts_no_compiler(load, tm
 
 
 @pytest.mark.slow
+def test_cxx_that_no_longer_needs_cuda_gets_its_own_build_again(load):
+    factor = "\n#ifdef PADDLE_WITH_CUDA\n#define BY 3\n#else\n%s\n#endif\n"
+    source = factor + DOUBLE.replace("x * 2", "x * BY") + REGISTER.format("scale")
+    assert values(load(source % "#error", "").scale(X)) == [3, 6, 9]
+    for _ in range(2):
+        assert values(load(source % "#define BY 2", "").scale(X)) == [2, 4, 6]
+
+
+@pytest.mark.slow
 def test_the_cuda_is_built_as_it_was_loaded_and_a_pickle_carries_it(tmp_path):
     files = [shutil.copy(each, tmp_path) for each in SQUARE]
     op = opsdk.load("square", files, ["-O0", "-DANOTHER_LIBRARY"]).custom_square
