@@ -57,7 +57,8 @@ def test_the_header_is_clean_under_address_sanitizer(compiler, runtime, flags):
         for name in (runtime, "libstdc++.so")
     ]
     done = run_python(
-        *("-m", "pytest", "-q", "-s", "-m", "not once", "-k", "not pickled and not huge"),
+        *("-m", "pytest", "-q", "-s", "-m", "not once and not slow"),
+        *("-k", "not pickled and not huge"),
         *(HERE / f"test_{name}.py" for name in ("tensor", "calls", "gradients", "maths")),
         CXX=f"env -u LD_PRELOAD {compiler} -fsanitize=address {flags}",  # Not the compiler itself.
         LD_PRELOAD=" ".join(libraries),
