@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -145,6 +146,6 @@ def call(name: str, arguments: Sequence[Node]) -> Node | None:
     is_single = all(each.dtype == FLOAT for each in reals) and name not in _ONLY_DOUBLE
     types = {"r": FLOAT if is_single or name != generic else DOUBLE, "i": INT, "l": INDEX}
     operands = [cast(each, types[kind]) for each, kind in zip(arguments, parameters, strict=True)]
-    if generic == "pow" and operands[1].is_const(2):
-        return operands[0] * operands[0]
+    if generic == "pow" and any(map(operands[1].is_const, (2, 3, 4))):
+        return reduce(Node.__mul__, operands[:1] * int(operands[1].detail))
     return apply(generic, *operands, dtype=types[result])

@@ -316,6 +316,15 @@ FUNCTIONS = {
     "tanh": (np.tanh, 3),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 3),
     "erf": (lambda x: np.vectorize(math.erf)(x.astype(float)), 2.5),
+    "erfc": (lambda x: np.vectorize(math.erfc)(x.astype(float)), 8),
+    "sin": (np.sin, 1),
+    "cos": (np.cos, 1),
+    "tan": (np.tan, 2.5),
+    "sinh": (np.sinh, 2),
+    "cosh": (np.cosh, 2),
+    "exp2": (np.exp2, 1),
+    "log2": (np.log2, 1),
+    "log10": (np.log10, 2),
 }
 
 
@@ -347,6 +356,16 @@ def test_an_inline_function_is_within_its_ulps_and_has_cs_special_values(name, d
         ulps[(found == 0) & (exact < np.finfo(dtype).tiny)] = 0
     assert_same_bits(found[is_special], rounded[is_special])
     assert ulps[~is_special].max() < most
+
+
+@once
+def test_an_inline_power_is_as_good_as_one_computed_in_double():
+    edges = [0, 0.5, 1, 2, 3, 2**24 - 1, 2**24 + 2, 1e-45, 1e38, np.inf, np.nan]
+    sizes = [*edges, *np.random.default_rng(0).uniform(0, 30, 100)]
+    x, y = np.meshgrid(*[np.float32([*sizes, *np.negative(sizes)])] * 2)
+    found = rowwise("(),()->()", "out = pow(x, y);", ["X", "Y"]).Build()(x, y)
+    with np.errstate(all="ignore"):
+        assert_same_bits(found, np.power(x, y, dtype=float).astype(np.float32))
 
 
 @once

@@ -53,7 +53,24 @@ OPSDK_INLINE double opsdk_exp_series(double r) {
 #define OPSDK_NAME(name) name
 #define OPSDK_EITHER(single, wide) wide
 #include "functions_of_one_type.h"
-#define opsdk_erf(x) erf(x)
+#endif
+
+/* On a GPU doubles are slow, and OpenCL's own functions are already inline. */
+#ifdef __OPENCL_C_VERSION__
+#define opsdk_cosf cosf
+#define opsdk_coshf coshf
+#define opsdk_erf erf
+#define opsdk_erfc erfc
+#define opsdk_erfcf erfcf
+#define opsdk_exp2f exp2f
+#define opsdk_log10f log10f
+#define opsdk_log2f log2f
+#define opsdk_powf powf
+#define opsdk_sinf sinf
+#define opsdk_sinhf sinhf
+#define opsdk_tanf tanf
+#else
+#include "functions_in_double.h"
 #endif
 
 #define OPSDK_SIGMOID(x) _Generic((x) + 0, float: opsdk_sigmoidf, default: opsdk_sigmoid)(x)

@@ -19,6 +19,13 @@ OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_from_bits)(OPSDK_BITS bits) {
   return ((OPSDK_NAME(opsdk_pun)){.bits = bits}).real;
 }
 
+/* gcc makes branches of `?:`, and once it has rearranged several it may not vectorise the loop. */
+OPSDK_INLINE OPSDK_REAL OPSDK_NAME(opsdk_select)(bool condition, OPSDK_REAL yes, OPSDK_REAL no) {
+  OPSDK_BITS mask = -(OPSDK_BITS)condition;
+  return OPSDK_NAME(opsdk_from_bits)((OPSDK_NAME(opsdk_to_bits)(yes) & mask) |
+                                     (OPSDK_NAME(opsdk_to_bits)(no) & ~mask));
+}
+
 /* gcc would make two instructions of a comparison with a constant, where it makes one of a max. */
 OPSDK_OPAQUE OPSDK_REAL OPSDK_NAME(opsdk_limits)[] = {
     OPSDK_EITHER(-128, -1024),
