@@ -18,6 +18,7 @@ from opsdk.compiler.schedule import Buffer, Nest, Recurrence, Schedule, Step, St
 from opsdk.compiler.source import Line
 from opsdk.compiler.spelling import constant, element_name, expression, type_name
 from opsdk.compiler.tensors import Kind, identity
+from opsdk.compiler.windows import Window, window
 from opsdk.dtypes import DType
 
 Accesses: TypeAlias = Mapping[str, Access]
@@ -201,7 +202,7 @@ class _Printer:
             for store in nest.stores
             if store.kind and not store.onto and nest.axes[-1] not in store.buffer.axes
         ]
-        if not (sums or nest.share):
+        if not (sums or nest.share or self._windows(nest)):
             with self._loops(nest.axes, is_independent=not nest.is_serial):
                 self._stores(nest.stores, {})
             return
@@ -226,12 +227,10 @@ class _Printer:
         with self.block(f"OPSDK_FOR_STRETCHES({start}, {self._count(axis)})"):
             for buffer, _, nothing in facts:
                 self._put(f"OPSDK_LANES({element_name(buffer.dtype)}, {lanes[buffer]}, {nothing});")
-            whole = f"OPSDK_FOR_WHOLE_BLOCKS({start}, {nest.share})"
-            for heading in whole, "OPSDK_FOR_LAST_BLOCK":
-                with self.block(heading):
-                    self._values[axis] = name = self._fresh("i")
-                    self._put(f"const int64_t {name} = opsdk_block + opsdk_lane;")
-                    self._stores(nest.stores, {it: f"{lanes[it]}[opsdk_lane]" for it in lanes})
+            for _ in self._blocks(nest, start):
+                self._values[axis] = name = self._fresh("i")
+                self._put(f"const int64_t {name} = opsdk_block + opsdk_lane;")
+                self._stores(nest.stores, {it: f"{lanes[it]}[opsdk_lane]" for it in lanes})
             for buffer, kind, _ in facts:
                 self._put(
                     f"OPSDK_GATHER(OPSDK_{kind}, {totals[buffer]}, {lanes[buffer]}, {start});"
@@ -239,6 +238,33 @@ class _Printer:
         for buffer, kind, _ in facts:
             place = self._place(buffer, {})
             self._put(f"{place} = OPSDK_{kind}({place}, {totals[buffer]});")
+
+    def _blocks(self, nest: Nest, start: str) -> Iterator[None]:
+        """Open two loops over lanes in turn: one for the usual block, and one for the others."""
+        if not (windows := self._windows(nest)):
+            for heading in f"OPSDK_FOR_WHOLE_BLOCKS({start}, {nest.share})", "OPSDK_FOR_LAST_BLOCK":
+                with self.block(heading):
+                    yield
+            return
+        with self.block(f"OPSDK_FOR_BLOCKS({start}, {nest.share})"):
+            firsts = {index: self._fresh("i") for index in windows}
+            for index, (step, offset, size) in windows.items():
+                place = f"{self._value(offset)} + {step} * opsdk_block, {step}, {self._value(size)}"
+                self._put(f"const int64_t {firsts[index]} = opsdk_window({place});")
+            with self.block(f"OPSDK_IF_CLEAR({' | '.join(firsts.values())})"):
+                for index, first in firsts.items():
+                    self._values[index] = f"({first} + {windows[index].step} * opsdk_lane)"
+                yield
+            may_collide = any(it in windows for store in nest.stores for it in store.onto.values())
+            with self.block(f"else {'OPSDK_VECTORISED ' * (not may_collide)}OPSDK_FOR_LANES"):
+                yield
+
+    def _windows(self, nest: Nest) -> dict[Node, Window]:
+        if nest.is_serial or not nest.axes:
+            return {}
+        roots = (it for store in nest.stores for it in (store.value, *store.onto.values()))
+        found = {node: window(node, nest.axes[-1]) for node in walk(roots, self._needs)}
+        return {index: it for index, it in found.items() if it}
 
     def _stores(self, stores: Iterable[Store], lanes: Mapping[Buffer, str]) -> None:
         for buffer, value, kind, onto in stores:
@@ -290,15 +316,14 @@ class _Printer:
             self.tensor(node.detail, node.dtype, node.axes) if is_input else self._memory.get(node)
         )
 
+    def _needs(self, node: Node) -> Iterable[Node]:
+        if node in self._values or self._buffer(node):
+            return ()
+        return node.args[1:] if node.op == "take" else node.args
+
     def _value(self, root: Node) -> str:
         """Return the name of a node's value here, after any statements that it takes."""
-
-        def needs(node: Node) -> Iterable[Node]:
-            if node in self._values or self._buffer(node):
-                return ()
-            return node.args[1:] if node.op == "take" else node.args
-
-        for node in walk([root], needs):
+        for node in walk([root], self._needs):
             if node not in self._values:
                 self._values[node] = self._defined(node)
         return self._values[root]

@@ -17,6 +17,7 @@ from opsdk.compiler.indices import are_apart, determined
 from opsdk.compiler.interface import Access
 from opsdk.compiler.program import Check
 from opsdk.compiler.tensors import STRUCTURAL, Kind, domain, identity
+from opsdk.compiler.windows import sliding_axis, window
 from opsdk.dtypes import DType
 
 _IN_MEMORY = ("input", "carry", "fold", "scan", "before", "after")
@@ -49,7 +50,7 @@ class Store(NamedTuple):
 class Nest:
     axes: Axes
     is_serial: bool = False
-    """Whether two iterations of the innermost loop may write to one place."""
+    """Whether any two iterations of the innermost loop may write to one place."""
     stores: list[Store] = field(default_factory=list)
     provides: dict[Node, Buffer] = field(default_factory=dict)
     share: int = 0
@@ -97,6 +98,11 @@ def _are_exclusive(folds: Sequence[Node]) -> bool:
     )
 
 
+def _has_own_places(index: Sequence[Node], axis: Node) -> bool:
+    """Whether each iteration has one. Those of a window do in the blocks that are vectorised."""
+    return bool(determined(index, [axis])) or any(window(each, axis) for each in index)
+
+
 class Schedule:
     """The steps of a row, or of a scan's iteration, within which the axes `bound` are fixed."""
 
@@ -116,6 +122,7 @@ class Schedule:
         self._level: dict[Node, int] = defaultdict(int)
         self._indices: set[Node] = set()
         self._held: set[Node] = set()
+        self._innermost: dict[Node, Node | None] = {}  # Where that is not the last of the axes.
         self._steps: dict[int, list[Step]] = defaultdict(list)
         self._nests: dict[tuple[int, Axes, int], Nest] = {}
         self._targets: dict[Node, tuple[Buffer, int]] = {}
@@ -163,6 +170,8 @@ class Schedule:
             self._held |= {operand} if is_held else set()
             level = max(level, self._level[operand] + is_held)
         self._level[node] = level + (node.op in ("fold", "scan"))
+        inherited = (self._innermost.get(it) for it in node.args if it.op not in _IN_MEMORY)
+        self._innermost[node] = sliding_axis(node) or next(filter(None, inherited), None)
 
     def _is_folded_in_place(self, result: Store) -> bool:
         """A result that only adds up some sums can be where they accumulate."""
@@ -236,7 +245,8 @@ class Schedule:
     def _fold(self, node: Node) -> None:
         (value, *index), (kind, over, onto) = node.args, node.detail
         axes, (buffer, turn) = without(domain(node), self._bound), self._targets[node]
-        may_collide = onto and axes[-1] in over and not determined(index, axes[-1:])
+        axes = tuple(sorted(axes, key=lambda axis: axis is self._innermost[node]))
+        may_collide = onto and axes[-1] in over and not _has_own_places(index, axes[-1])
         if node in self._sharing:
             kind, turn = None, 0
         nest = self._nest(self._level[node] - 1, axes, -1 if may_collide else turn)

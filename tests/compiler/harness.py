@@ -34,7 +34,7 @@ INTEGERS = ("ids", "label")
 UNOPTIMISED = ("-O0",)
 OPTIMISED = ("-O3", "-march=native", "-fno-trapping-math", "-fno-math-errno")
 
-_SHAPES = [(0, 2), (3, 0), (1, 1), (2, 3), (4, 4), (5, 2), (6, 3), (37, 2)]
+_SHAPES = [(0, 2), (3, 0), (1, 1), (2, 3), (4, 4), (5, 2), (6, 3), (37, 2), (139, 3)]
 _GUARD = 8
 _STEP = 1e-6
 

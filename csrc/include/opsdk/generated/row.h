@@ -58,6 +58,29 @@ enum { OPSDK_BLOCK = 32, OPSDK_STRETCH = 2048 };
 #define OPSDK_FOR_LAST_BLOCK \
   OPSDK_VECTORISED for (int64_t opsdk_lane = 0; opsdk_lane < opsdk_stop - opsdk_block; ++opsdk_lane)
 
+/* A loop whose indices slide along a row tells the blocks that are clear of its ends from the rest.
+ */
+#define OPSDK_FOR_BLOCKS(start, share)                        \
+  for (int64_t opsdk_block = start; opsdk_block < opsdk_stop; \
+       OPSDK_PREFETCH(share), opsdk_block += OPSDK_BLOCK)
+
+#define OPSDK_IF_CLEAR(windows)                                  \
+  if (opsdk_block + OPSDK_BLOCK <= opsdk_stop && (windows) >= 0) \
+  OPSDK_VECTORISED for (int64_t opsdk_lane = 0; opsdk_lane < OPSDK_BLOCK; ++opsdk_lane)
+
+#define OPSDK_FOR_LANES                                                                       \
+  for (int64_t opsdk_lane = 0; opsdk_lane < OPSDK_MIN(opsdk_stop - opsdk_block, OPSDK_BLOCK); \
+       ++opsdk_lane)
+
+/* The index for a block's first lane, or -1 if only some of its lanes are within the row. If none
+ * is, they are on a branch that is not taken, and any part of the row will do. */
+OPSDK_INLINE int64_t opsdk_window(int64_t first, int64_t step, int64_t size) {
+  int64_t reach = step * (OPSDK_BLOCK - 1), back = OPSDK_MAX(-reach, 0), on = OPSDK_MAX(reach, 0);
+  if (back + on >= size) return -1;
+  if (first >= back && first < size - on) return first;
+  return first < -on || first >= size + back ? back : -1;
+}
+
 #define OPSDK_HALVE(combine, lanes, width)                                                        \
   OPSDK_VECTORISED for (int opsdk_lane = 0; opsdk_lane < width; ++opsdk_lane) lanes[opsdk_lane] = \
       combine(lanes[opsdk_lane], lanes[opsdk_lane + width])
