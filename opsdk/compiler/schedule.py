@@ -122,7 +122,7 @@ class Schedule:
         self._level: dict[Node, int] = defaultdict(int)
         self._indices: set[Node] = set()
         self._held: set[Node] = set()
-        self._innermost: dict[Node, Node | None] = {}  # Where that is not the last of the axes.
+        self._innermost = dict(filter(None, map(sliding_axis, self._order)))
         self._steps: dict[int, list[Step]] = defaultdict(list)
         self._nests: dict[tuple[int, Axes, int], Nest] = {}
         self._targets: dict[Node, tuple[Buffer, int]] = {}
@@ -170,8 +170,6 @@ class Schedule:
             self._held |= {operand} if is_held else set()
             level = max(level, self._level[operand] + is_held)
         self._level[node] = level + (node.op in ("fold", "scan"))
-        inherited = (self._innermost.get(it) for it in node.args if it.op not in _IN_MEMORY)
-        self._innermost[node] = sliding_axis(node) or next(filter(None, inherited), None)
 
     def _is_folded_in_place(self, result: Store) -> bool:
         """A result that only adds up some sums can be where they accumulate."""
@@ -245,7 +243,8 @@ class Schedule:
     def _fold(self, node: Node) -> None:
         (value, *index), (kind, over, onto) = node.args, node.detail
         axes, (buffer, turn) = without(domain(node), self._bound), self._targets[node]
-        axes = tuple(sorted(axes, key=lambda axis: axis is self._innermost[node]))
+        innermost = [axis for among, axis in self._innermost.items() if among <= {*axes}]
+        axes = tuple(sorted(axes, key=innermost.__contains__))
         may_collide = onto and axes[-1] in over and not _has_own_places(index, axes[-1])
         if node in self._sharing:
             kind, turn = None, 0

@@ -26,8 +26,8 @@ def window(index: Node, axis: Node) -> Window | None:
     return Window(*found, index.args[1]) if found and found[0] else None
 
 
-def sliding_axis(node: Node) -> Node | None:
-    """For `x[i - j]`, read or added to, return the axis that runs along x and not over the taps."""
+def sliding_axis(node: Node) -> tuple[frozenset[Node], Node] | None:
+    """For `x[i - j]`, read or added to, return both axes, and the one that runs along x."""
     places = node.detail if node.op == "take" else node.detail.onto if node.op == "fold" else ()
     if not places:
         return None
@@ -38,4 +38,5 @@ def sliding_axis(node: Node) -> Node | None:
     if len(axes) < 2:
         return None
     # If no length comes from that of x, an output's does, and outputs are declared last.
-    return max(axes, key=lambda axis: (count_of(places[-1]) in walk([axis]), axis.id))
+    along = max(axes, key=lambda axis: (count_of(places[-1]) in walk([axis]), axis.id))
+    return frozenset(axes), along
