@@ -1,4 +1,5 @@
 import platform
+import re
 import tracemalloc
 
 import numpy as np
@@ -107,6 +108,18 @@ def test_maths_is_vectorised(statement, dtype, cache_dir, monkeypatch):
     make_op(elementwise(statement))(np.ones(3, dtype))
     (library,) = cache_dir.glob("*/*.so")
     assert b"_ZGV" in library.read_bytes()  # The prefix of a vector function's name.
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there does gcc call them")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fmax_and_fmin_are_inline_and_pass_over_a_nan(dtype, cache_dir, monkeypatch):
+    require("gcc")
+    monkeypatch.setenv("CC", "gcc")
+    x, y = np.meshgrid(*[np.array([np.nan, -np.inf, -1, 2], dtype)] * 2)
+    op = make_op(elementwise("low = fmin(x, y); high = fmax(x, y);"), ["X", "Y"], ["Low", "High"])
+    np.testing.assert_array_equal(op(x, y), [np.fmin(x, y), np.fmax(x, y)])
+    (library,) = cache_dir.glob("*/*.so")
+    assert not re.search(rb"\0fm(ax|in)f?\0", library.read_bytes())
 
 
 def test_a_glibc_from_before_libmvec_is_not_asked_for_it(cache_dir, tmp_path, monkeypatch):

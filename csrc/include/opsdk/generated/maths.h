@@ -28,9 +28,9 @@ OPSDK_UNARY(log1p) OPSDK_UNARY(log2) OPSDK_UNARY(sinh) OPSDK_UNARY(tan) OPSDK_UN
 /* clang-format on */
 
 /* gcc would call these for each element. Of two zeros they give the second, as glibc's do. */
-#define OPSDK_EXTREME(type, name, beats)                                               \
-  extern inline __attribute__((gnu_inline, always_inline)) type name(type x, type y) { \
-    return (x beats y) | (y != y) ? x : y;                                             \
+#define OPSDK_EXTREME(type, name, beats)                                \
+  extern inline __attribute__((gnu_inline)) type name(type x, type y) { \
+    return (x beats y) | (y != y) ? x : y;                              \
   }
                         OPSDK_EXTREME(float, fmaxf, >) OPSDK_EXTREME(float, fminf, <)
                             OPSDK_EXTREME(double, fmax, >) OPSDK_EXTREME(double, fmin, <)
