@@ -1,7 +1,7 @@
 /* Bridges: a framework's tensors as ndarrays and back, through DLPack's C exchange API. */
 #include "fast_path.h"
 
-#include "dlpack.h"
+#include "loan.h"
 
 struct Bridge {
   PyObject_HEAD const dlpack_exchange *exchange;
@@ -45,6 +45,7 @@ static bool has_room(Bridge *self, PyObject *tensor, const opsdk_tensor *shared)
 }
 
 static PyObject *view(Bridge *self, PyObject *tensor) {
+  settle_loans();
   dlpack_managed *managed;
   if (self->exchange->from_object(tensor, &managed) != 0) return NULL;
   PyObject *owner = PyCapsule_New(managed, NULL, release_tensor);
@@ -77,47 +78,13 @@ PyObject *view_if_plain(Bridge *self, PyObject *tensor, bool *tracked) {
   return array;
 }
 
-typedef struct {
-  dlpack_managed managed;
-  int64_t axes[]; /* the shape, and then the strides */
-} Loan;
-
-/* A framework may drop a tensor on any thread, and even after Python has ended. */
-static void release_array(dlpack_managed *managed) {
-  if (Py_IsInitialized()) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    Py_DECREF((PyObject *)managed->context);
-    PyGILState_Release(state);
-  }
-  free(managed);
-}
-
 static PyObject *wrap(Bridge *self, PyObject *object) {
   PyArrayObject *array = (PyArrayObject *)object;
   if (!PyArray_Check(object) || !PyArray_ISCARRAY(array))
     return PyErr_Format(PyExc_TypeError, "expected a contiguous, writable ndarray");
-  int ndim = PyArray_NDIM(array);
-  Loan *loan = malloc(sizeof(Loan) + 2 * (size_t)ndim * sizeof(int64_t));
-  if (!loan) return PyErr_NoMemory();
-  int64_t stride = 1;
-  for (int axis = ndim - 1; axis >= 0; --axis) {
-    loan->axes[axis] = PyArray_DIM(array, axis);
-    loan->axes[ndim + axis] = stride;
-    stride *= loan->axes[axis] ? loan->axes[axis] : 1;
-  }
-  loan->managed = (dlpack_managed){
-      .major = DLPACK_MAJOR,
-      .context = Py_NewRef(object),
-      .deleter = release_array,
-      .tensor = {.data = PyArray_DATA(array),
-                 .device_type = DLPACK_CPU,
-                 .ndim = ndim,
-                 .dtype = abi_dtype((PyObject *)PyArray_DESCR(array)),
-                 .shape = loan->axes,
-                 .strides = loan->axes + ndim},
-  };
+  dlpack_managed *loan = lend(array);
   void *tensor;
-  return self->exchange->to_object(&loan->managed, &tensor) == 0 ? tensor : NULL;
+  return loan && self->exchange->to_object(loan, &tensor) == 0 ? tensor : NULL;
 }
 
 /* An output that went to one of the caller's own objects is returned as that object. */

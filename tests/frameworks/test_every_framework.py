@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -399,3 +400,24 @@ def test_no_framework_is_imported_that_the_user_has_not():
         assert opsdk.ops.tile(jnp.ones(1), [2]).tolist() == [1, 1]
         assert not {"torch", "paddle", "dask"} & set(sys.modules)
     """)
+
+
+def test_a_result_that_backward_drops_is_freed_on_any_thread(mutable):
+    made = []
+
+    def kernel(x):
+        made.append(weakref.ref(out := x + 1))
+        return out
+
+    op, x = declare(kernel).Build(), mutable.leaf([1])
+
+    def train():
+        for _ in range(3):
+            (x * op(x.detach())).sum().backward()
+        op(x.detach())
+        return [each() for each in made[:3]]
+
+    assert train() == [None] * 3
+    made.clear()
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(train).result() == [None] * 3

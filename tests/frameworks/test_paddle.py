@@ -274,3 +274,27 @@ def test_gradients_pass_through_a_call_under_to_static():
     x = leaf([1, 2])
     paddle.jit.to_static(lambda x: 2 * zoo.c_cube(x + 1))(x).sum().backward()
     assert values(x.grad) == [24, 54]
+
+
+@pytest.mark.once
+def test_backward_frees_results_while_another_thread_makes_them():
+    """Paddle frees them without the GIL, under a lock that making one takes too."""
+    script = """
+        import faulthandler, threading
+        import paddle, opsdk
+
+        def train():
+            x = paddle.to_tensor([1.0], stop_gradient=False)
+            for _ in range(200):
+                (x * opsdk.ops.sum([one, one])).backward()
+            print(x.grad.item())
+
+        one = paddle.ones([1])
+        opsdk.ops.sum([one, one])
+        faulthandler.dump_traceback_later(60, exit=True)
+        trainer = threading.Thread(target=train)
+        trainer.start()
+        while trainer.is_alive():
+            opsdk.ops.sum([one, one])
+    """
+    assert run_python(script).stdout.strip() == "400.0"

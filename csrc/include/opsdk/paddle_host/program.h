@@ -23,8 +23,8 @@ void kernel(Context *context) {
     for (Py_ssize_t at = 0; at < PyList_GET_SIZE(made.get()); ++at)
       outputs.push_back(to_tensor(PyList_GET_ITEM(made.get(), at)));
   }
-  // Freeing Python's memory takes the GIL. The executor frees on a thread that it may wait for
-  // while holding the GIL, so it gets copies.
+  // Python's memory is freed only when Python next runs, which may be after the whole program. So
+  // the executor gets copies, which it can free as it goes.
   for (size_t at = 0; at < outputs.size(); ++at)
     if (outputs[at].defined())
       paddle::AssignTensorImpl(outputs[at].copy_to(phi::CPUPlace(), true),
