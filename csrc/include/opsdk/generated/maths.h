@@ -25,15 +25,15 @@ OPSDK_BINARY(atan2) OPSDK_UNARY(atanh) OPSDK_UNARY(cbrt) OPSDK_UNARY(cosh) OPSDK
 OPSDK_UNARY(erfc) OPSDK_UNARY(exp2) OPSDK_UNARY(expm1) OPSDK_BINARY(hypot) OPSDK_UNARY(log10)
 OPSDK_UNARY(log1p) OPSDK_UNARY(log2) OPSDK_UNARY(sinh) OPSDK_UNARY(tan) OPSDK_UNARY(tanh)
 #endif
-/* clang-format on */
 
 /* gcc would call these for each element. Of two zeros they give the second, as glibc's do. */
 #define OPSDK_EXTREME(type, name, beats)                                \
   extern inline __attribute__((gnu_inline)) type name(type x, type y) { \
     return (x beats y) | (y != y) ? x : y;                              \
   }
-                        OPSDK_EXTREME(float, fmaxf, >) OPSDK_EXTREME(float, fminf, <)
-                            OPSDK_EXTREME(double, fmax, >) OPSDK_EXTREME(double, fmin, <)
+OPSDK_EXTREME(float, fmaxf, >) OPSDK_EXTREME(float, fminf, <)
+OPSDK_EXTREME(double, fmax, >) OPSDK_EXTREME(double, fmin, <)
+/* clang-format on */
 #endif
 
 #include <tgmath.h>

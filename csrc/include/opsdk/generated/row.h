@@ -58,8 +58,7 @@ enum { OPSDK_BLOCK = 32, OPSDK_STRETCH = 2048 };
 #define OPSDK_FOR_LAST_BLOCK \
   OPSDK_VECTORISED for (int64_t opsdk_lane = 0; opsdk_lane < opsdk_stop - opsdk_block; ++opsdk_lane)
 
-/* A loop whose indices slide along a row tells the blocks that are clear of its ends from the rest.
- */
+/* Where indices slide along a row, the blocks that are clear of its ends get their own loop. */
 #define OPSDK_FOR_BLOCKS(start, share)                        \
   for (int64_t opsdk_block = start; opsdk_block < opsdk_stop; \
        OPSDK_PREFETCH(share), opsdk_block += OPSDK_BLOCK)
